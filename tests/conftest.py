@@ -71,10 +71,11 @@ def poison(request, monkeypatch):
 
 @pytest.fixture(autouse=True)
 def no_shortcuts(monkeypatch):
-    """Small tests stand for large calls: every axis gets a fine grid, and each size reaches the
-    kernels as it is, whatever ran before. `shortcuts` and `Tuning.borrow_at_once` undo that.
+    """Small tests stand for large calls: every axis gets a fine grid, stacks run by plane, and each
+    size reaches the kernels as it is, whatever ran before. See also `Tuning.borrow_at_once`.
     """
-    monkeypatch.setattr("ungrid._engine.methods.SUMMING_DEVICES", ())
+    monkeypatch.setattr("ungrid._engine.methods.MAY_SUM", False)
+    monkeypatch.setattr("ungrid._backends.cuda.prices.stack_time", lambda *_: 0)
     monkeypatch.setattr("ungrid._frameworks.borrowing._OWN_SIZES", math.inf)
 
 
@@ -86,12 +87,14 @@ def tuning():
 
 
 @pytest.fixture
-def shortcuts(no_shortcuts, tuning):
+def shortcuts(request, no_shortcuts, tuning):
     """Few points and short axes are summed exactly, as they are for users.
 
     JAX and TensorFlow keep what they have built, so tests of theirs need a `tol` of their own.
     """
-    tuning.set("ungrid._engine.methods.SUMMING_DEVICES", ("cpu",))
+    tuning.set("ungrid._engine.methods.MAY_SUM", True)
+    if request.node.get_closest_marker("gpu"):
+        tuning.sum_what_the_cpu_does()
 
 
 @pytest.fixture

@@ -80,6 +80,13 @@ def test_exact_sums_and_passes_compile(card, dim):
         assert set(compile_for(card, source.copy(*map(np.dtype, types)))) == {"copy"}
 
 
+@pytest.mark.parametrize(("card", "dim", "double"), [(75, 3, True), (120, 2, False)])
+def test_the_sums_of_few_points_short_axes_and_stacks_compile(card, dim, double):
+    assert "few_to_points" in compile_for(card, source.few_points(dim, double))
+    assert "sum_short_axes" in compile_for(card, source.short_axes(dim, double))
+    assert "sum_planes" in compile_for(card, source.stacks(dim, double))
+
+
 @pytest.mark.parametrize("variant", VARIANTS, ids=lambda v: f"{v.dim}d-{v.width}")
 @pytest.mark.parametrize("card", CARDS)
 def test_spread_and_interp_compile_within_shared_memory(card, variant):

@@ -9,7 +9,7 @@ from support.checks import assert_accurate, assert_same_bytes, assert_within
 from support.programs import run
 from support.samples import TOLS, noise
 from ungrid._base.operation import Form, Operation
-from ungrid._engine import sizes
+from ungrid._engine import methods, sizes
 from ungrid._frameworks import programs
 from ungrid._frameworks.eager import HOST
 from ungrid._frameworks.transforms import APPLY, SORT, Transform
@@ -25,38 +25,61 @@ CASES = [
     ((90, 2, 101), 603, (0, 2), (0, 2)),
     ((3, 1, 5000), 500, (2,), (2,)),
 ]
+# A GPU's own choices. In the tests that run on one, it sums what the CPU does.
+GPU_CASES = [
+    ((16, 16, 16), 40, (), ()),
+    ((64, 64, 64), 20, (), (0, 1, 2)),
+    ((16, 16, 16), 1000, (0, 1, 2), (0, 1, 2)),
+    ((80_000, 3, 2), 10**5, (0,), (0,)),
+    ((10**6, 2), 10**5, (0,), (0,)),
+]
 each_case = pytest.mark.parametrize(("shape", "count"), [case[:2] for case in CASES], ids=str)
 
 
-def gridded(shape, count, to_grid, device="cpu", **keywords):
-    return sizes.method(device, shape, count, Operation("fast", to_grid, **keywords)).axes
+@pytest.mark.parametrize(
+    ("device", "shape", "count", "there", "back"),
+    [*[("cpu", *case) for case in CASES], *[("cuda", *case) for case in GPU_CASES]],
+    ids=str,
+)
+def test_the_cases_take_the_ways_that_they_stand_for(device, shape, count, there, back):
+    def gridded(count, to_grid, **keywords):
+        return sizes.method(device, shape, count, Operation("fast", to_grid, **keywords)).axes
 
-
-@pytest.mark.parametrize(("shape", "count", "there", "back"), CASES, ids=str)
-def test_the_cases_take_the_ways_that_they_stand_for(shape, count, there, back):
-    assert (gridded(shape, count, True), gridded(shape, count, False)) == (there, back)
+    assert (gridded(count, True), gridded(count, False)) == (there, back)
     every = tuple(axis for axis, size in enumerate(shape) if size > 1)
-    assert gridded(shape, count, True, oversampling=2.0) == every
-    assert gridded(shape, count, True, "cuda") == every
-    assert gridded(shape, 10**8, True) == every
+    assert gridded(count, True, oversampling=2.0) == gridded(10**8, True) == every
 
 
 @each_case
-def test_the_tolerance_holds(cpu, rng, shape, count):
+def test_the_tolerance_holds(backend, rng, shape, count):
     points = samples.uniform(rng, count, len(shape)) * 5
-    assert_accurate(cpu, rng, points.astype("f"), shape, "complex64", batch=(3,))
+    assert_accurate(backend, rng, points.astype("f"), shape, "complex64", batch=(3,))
     conventions = {"sign": -1, "norm": "ortho", "order": "fft"}
-    assert_accurate(cpu, rng, points, shape, "complex128", batch=(2,), **conventions)
+    assert_accurate(backend, rng, points, shape, "complex128", batch=(2,), **conventions)
+
+
+@pytest.mark.parametrize(
+    ("shape", "count"),
+    [((16, 16, 16), 40), ((21, 23, 19), 70), ((3, 1, 2), 1), ((65, 31), 5), ((9001,), 2)],
+    ids=str,
+)
+@pytest.mark.parametrize("order", ["centered", "fft"])
+def test_few_points_far_from_the_origin(backend, rng, tuning, shape, count, order):
+    """Whatever the sums cost. They are near the rounding of the data."""
+    tuning.set("ungrid._engine.methods._cheapest", lambda *_: (methods.EXACT, methods.EXACT))
+    points = samples.uniform(rng, count, len(shape)) * 1000
+    assert_accurate(backend, rng, points, shape, "complex64", batch=(9,), order=order)
+    assert_accurate(backend, rng, points, shape, "complex128", tol=1e-13, batch=(9,), order=order)
 
 
 @pytest.mark.parametrize(("shape", "count"), [CASES[0][:2], CASES[2][:2]], ids=str)
 @pytest.mark.parametrize("tol", [1e-6, 1e-11])
 @pytest.mark.filterwarnings("ignore::ungrid.AccuracyWarning")
-def test_real_data_in_single_precision(rng, shape, count, tol):
+def test_real_data_in_single_precision(backend, rng, shape, count, tol):
     points = samples.uniform(rng, count, len(shape))
     values, modes = noise(rng, count, "f"), noise(rng, shape, "F")
-    first = ungrid.type1(points, values, shape, tol=tol)
-    second = ungrid.type2(points, modes, real=True, tol=tol)
+    first = backend.type1(points, values, shape, tol=tol)
+    second = backend.type2(points, modes, real=True, tol=tol)
     assert (first.dtype, second.dtype) == (np.complex64, np.float32)
     assert_within(first, reference.type1(points, values, shape), 1e-6)
     assert_within(second, reference.type2(points, modes).real, 1e-6)
@@ -64,14 +87,14 @@ def test_real_data_in_single_precision(rng, shape, count, tol):
 
 @each_case
 @pytest.mark.parametrize(("sets", "items"), [((3,), ()), ((2, 1), (1, 3)), ((3,), (2, 3))])
-def test_an_item_has_its_own_bytes_in_any_batch(cpu, rng, tuning, shape, count, sets, items):
+def test_an_item_has_its_own_bytes_in_any_batch(backend, rng, tuning, shape, count, sets, items):
     tuning.thread_everything()
     tuning.set("ungrid._engine.short_axes._FLIGHT", 50_000)
     points, lengths = samples.uniform(rng, count, len(shape), sets), rng.integers(1, count, sets)
     points[np.arange(count) >= lengths[..., None]] = np.nan
     values, modes = noise(rng, (*items, count), "F"), noise(rng, (*items, *shape), "F")
-    first, second = cpu.transforms(points, values, modes, lengths=lengths, workers=3)
-    limited = cpu.transforms(points, values, modes, lengths=lengths, max_batch=2)
+    first, second = backend.transforms(points, values, modes, lengths=lengths, workers=3)
+    limited = backend.transforms(points, values, modes, lengths=lengths, max_batch=2)
     assert_same_bytes(limited, (first, second))
     batch = np.broadcast_shapes(sets, items)
     for index in np.ndindex(batch):
@@ -79,19 +102,20 @@ def test_an_item_has_its_own_bytes_in_any_batch(cpu, rng, tuning, shape, count, 
             np.broadcast_to(array, (*batch, *array.shape[len(own) :]))[index]
             for array, own in ((points, sets), (values, items), (modes, items), (lengths, sets))
         )
-        assert_same_bytes((first[index], second[index]), cpu.transforms(x, c, f, lengths=n))
+        assert_same_bytes((first[index], second[index]), backend.transforms(x, c, f, lengths=n))
     assert_within(first[index], reference.type1(x[:n], c[:n], shape), 2 * TOLS["complex64"])
     assert not second[index][n:].any()
 
 
 @each_case
-def test_a_plan_and_a_borrowed_program_give_the_same_bytes(cpu, rng, tuning, shape, count):
+def test_a_plan_and_a_borrowed_program_give_the_same_bytes(backend, rng, tuning, shape, count):
     points = samples.uniform(rng, count, len(shape))
     values, modes = noise(rng, count, "F"), noise(rng, shape, "F")
-    expected, plan = cpu.transforms(points, values, modes), ungrid.Plan(points, shape)
-    assert_same_bytes((plan.adjoint(values), plan.forward(modes)), expected)
+    expected, plan = backend.transforms(points, values, modes), backend.plan(points, shape)
+    planned = backend.call(plan.adjoint, values), backend.call(plan.forward, modes)
+    assert_same_bytes(planned, expected)
     tuning.borrow_at_once()
-    assert_same_bytes(cpu.transforms(points, values, modes), expected)
+    assert_same_bytes(backend.transforms(points, values, modes), expected)
 
 
 @pytest.mark.parametrize(("shape", "count"), [CASES[0][:2], CASES[2][:2]], ids=str)
@@ -112,27 +136,68 @@ def test_a_table_with_room_for_any_device_serves_too(rng, shape, count, planes):
 
 
 @each_case
-def test_a_bad_point_is_named_on_any_axis(rng, shape, count):
+def test_a_bad_point_is_named_on_any_axis(backend, rng, shape, count):
     for axis in range(len(shape)):
         points = samples.uniform(rng, count, len(shape))
         points[3, axis] = np.inf
         with pytest.raises(ValueError, match=rf"points\[3, {axis}\] is inf"):
-            ungrid.type1(points, np.ones(count), shape)
+            backend.type1(points, np.ones(count), shape)
 
 
-def test_a_plan_says_that_it_sums(rng):
-    assert "method='direct'" in repr(ungrid.Plan(samples.uniform(rng, 12, 3), (9, 8, 7)))
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    ("shape", "count", "planes"),
+    [((9, 8, 7), 40, None), ((3000, 3, 2), 700, None), ((9, 8, 4), 12, 4), ((9, 8, 4), 900, 3)],
+    ids=str,
+)
+@pytest.mark.parametrize("to_grid", [True, False])
+def test_a_gpu_that_may_not_wait_gives_nan_for_all_of_a_bad_set(rng, shape, count, planes, to_grid):
+    import cupy
+
+    points, lengths = samples.uniform(rng, count, 3, (4,)), np.array([count, count - 2, -1, 5])
+    points[..., -1] = points[..., :1, -1]
+    points[1, 3, 0] = points[3, 7, 2] = np.inf
+    data = noise(rng, count if to_grid else shape, "F")
+    x, given, n = map(cupy.asarray, (points, data, lengths))
+
+    def transform(x, n):
+        if to_grid:
+            return ungrid.type1(x, given, shape, lengths=n, planes=planes)
+        return ungrid.type2(x, given, lengths=n, planes=planes)
+
+    good = transform(x[[0, 0, 0, 3]], n[[0, 0, 0, 3]]).get()
+    with cupy.cuda.Stream() as stream:
+        stream.begin_capture()
+        result = transform(x, n)
+        stream.end_capture().launch(stream)
+        found = result.get()
+    assert np.isnan(found[1:3]).all()
+    assert_same_bytes(found[::3], good[::3])
 
 
-def test_short_axes_take_memory_in_proportion_to_the_result(rng):
-    modes = ungrid.type1(samples.uniform(rng, 1000, 3), noise(rng, 1000, "F"), (80_000, 3, 2))
+def test_a_plan_says_that_it_sums(backend, rng):
+    assert "method='direct'" in repr(backend.plan(samples.uniform(rng, 12, 3), (9, 8, 7)))
+
+
+def test_short_axes_take_memory_in_proportion_to_the_result(backend, rng):
+    modes = backend.type1(samples.uniform(rng, 1000, 3), noise(rng, 1000, "F"), (80_000, 3, 2))
     assert (
         max(each.program.scratch_bytes for each in programs._prepared.values()) < 6 * modes.nbytes
     )
 
 
-def test_the_steps_for_small_sets_are_laid_out_once(rng):
+def test_a_batch_with_many_axes(backend, rng):
+    sets, items = (2, 1, 2, 1, 2, 1, 1, 2), (2, 1, 2, 1, 2, 1, 2)
+    points, values = samples.uniform(rng, 3, 2, sets), noise(rng, (*items, 3), "F")
+    each = np.broadcast_to(points, (*np.broadcast_shapes(sets, items), 3, 2))
+    flat = each.reshape(-1, 3, 2), np.broadcast_to(values, each.shape[:-1]).reshape(-1, 3)
+    exact = [reference.type1(x, c, (5, 4)) for x, c in zip(*flat, strict=True)]
+    assert_within(backend.type1(points, values, (5, 4)).reshape(-1, 5, 4), np.array(exact), 1e-6)
+
+
+def test_the_steps_for_small_sets_are_laid_out_once(backend, rng):
     points, values = samples.uniform(rng, 12, 3, (500,)), noise(rng, (500, 12), "F")
-    modes = ungrid.type1(points, values, (9, 8, 7))
-    assert_within(modes[-1], reference.type1(points[-1], values[-1], (9, 8, 7)), 1e-7)
+    modes = backend.type1(points, values, (9, 8, 7))
+    bound = 1e-7 if backend.device == "cpu" else 3e-7  # a GPU sums in the precision of the data
+    assert_within(modes[-1], reference.type1(points[-1], values[-1], (9, 8, 7)), bound)
     assert max(len(each.program.words) for each in programs._prepared.values()) < 500

@@ -33,11 +33,11 @@ def test_the_tolerance_holds(backend, rng, shape, planes, each):
 
 @pytest.mark.usefixtures("shortcuts")
 @pytest.mark.parametrize(("shape", "each"), [((8, 9, 4), 3), ((3000, 2, 4), 300)], ids=str)
-def test_planes_that_are_summed_exactly(cpu, rng, shape, each):
+def test_planes_that_are_summed_exactly(backend, rng, shape, each):
     points = stack(rng, 3, each, sets=(2,))
-    assert_accurate(cpu, rng, points[0], shape, "complex64", batch=(3,), planes=3)
+    assert_accurate(backend, rng, points[0], shape, "complex64", batch=(3,), planes=3)
     data = noise(rng, 3 * each, "F"), noise(rng, shape, "F")
-    together, alone = (cpu.transforms(x, *data, planes=3) for x in (points, points[1]))
+    together, alone = (backend.transforms(x, *data, planes=3) for x in (points, points[1]))
     assert_same_bytes(tuple(result[1] for result in together), alone)
 
 
@@ -53,30 +53,31 @@ def test_real_data_in_single_precision(backend, rng, tol):
 
 
 @pytest.mark.usefixtures("threaded")
-def test_an_item_has_its_own_bytes_in_any_batch(cpu, rng):
+def test_an_item_has_its_own_bytes_in_any_batch(backend, rng):
     points, lengths = stack(rng, sets=(3, 1)), np.array([[505], [150], [202]])
     points[np.arange(PLANES * EACH) >= lengths[..., None]] = np.nan
     values, modes = noise(rng, (2, PLANES * EACH), "F"), noise(rng, (2, *SHAPE), "F")
-    found = cpu.transforms(points, values, modes, lengths=lengths, planes=PLANES, workers=3)
-    limited = cpu.transforms(points, values, modes, lengths=lengths, planes=PLANES, max_batch=1)
+    found = backend.transforms(points, values, modes, lengths=lengths, planes=PLANES, workers=3)
+    limited = backend.transforms(points, values, modes, lengths=lengths, planes=PLANES, max_batch=1)
     assert_same_bytes(limited, found)
     for number, item in np.ndindex(3, 2):
         x, n = points[number, 0], lengths[number, 0]
-        first, second = cpu.transforms(x, values[item], modes[item], lengths=n, planes=PLANES)
+        first, second = backend.transforms(x, values[item], modes[item], lengths=n, planes=PLANES)
         assert_same_bytes((first, second), tuple(each[number, item] for each in found))
         assert_within(first, reference.type1(x[:n], values[item, :n], SHAPE), 1e-6)
         assert_within(second[:n], reference.type2(x[:n], modes[item]), 1e-6)
         assert not second[n:].any()
 
 
-def test_a_plan_keeps_its_planes(cpu, rng):
+def test_a_plan_keeps_its_planes(backend, rng):
     points, values, modes = stack(rng), noise(rng, PLANES * EACH, "F"), noise(rng, SHAPE, "F")
-    plan = pickle.loads(pickle.dumps(ungrid.Plan(points, SHAPE, planes=PLANES)))
+    plan = pickle.loads(pickle.dumps(backend.plan(points, SHAPE, planes=PLANES)))
     assert "planes=5" in repr(plan)
-    expected = cpu.transforms(points, values, modes, planes=PLANES)
-    assert_same_bytes((plan.adjoint(values), plan.forward(modes)), expected)
+    expected = backend.transforms(points, values, modes, planes=PLANES)
+    planned = backend.call(plan.adjoint, values), backend.call(plan.forward, modes)
+    assert_same_bytes(planned, expected)
     exact = reference.type1(points, reference.type2(points, modes), SHAPE)
-    assert_within(plan.normal(modes), exact, 2e-6)
+    assert_within(backend.call(plan.normal, modes), exact, 2e-6)
 
 
 @pytest.mark.parametrize("has_field", [False, True])
@@ -99,19 +100,22 @@ def test_dask_may_cut_through_planes(rng):
     assert_within(modes, reference.type1(points, values, SHAPE), 1e-6)
 
 
-def test_a_point_off_its_plane_is_named(rng):
+@pytest.mark.parametrize("gpu_time", [0, np.inf], ids=["by-plane", "on-one-grid"])
+def test_a_point_off_its_plane_is_named(backend, rng, tuning, gpu_time):
+    tuning.set("ungrid._backends.cuda.prices.stack_time", lambda *_: gpu_time)
     points = stack(rng, sets=(2,))
     points[1, 205, 2] = np.nextafter(points[1, 205, 2], 9)
     with pytest.raises(ValueError, match=r"points\[1, 205, 2\] is .*, but its plane lies at"):
-        ungrid.Plan(points, SHAPE, planes=PLANES)
+        backend.plan(points, SHAPE, planes=PLANES)
+    backend.plan(points, SHAPE, planes=PLANES, lengths=np.array([505, 205]))
 
 
 @pytest.mark.parametrize("axis", [0, 2])
-def test_a_plane_that_is_not_finite_is_named(rng, axis):
+def test_a_plane_that_is_not_finite_is_named(backend, rng, axis):
     points = stack(rng)
     points[101:202, axis] = np.inf
     with pytest.raises(ValueError, match=rf"points\[101, {axis}\] is inf"):
-        ungrid.type2(points, np.ones(SHAPE), planes=PLANES)
+        backend.type2(points, np.ones(SHAPE), planes=PLANES)
 
 
 @pytest.mark.parametrize(
@@ -124,12 +128,12 @@ def test_a_plane_that_is_not_finite_is_named(rng, axis):
         ((10, 2), {"planes": 2, "lengths": 11}, ValueError, "lengths is 11"),
     ],
 )
-def test_what_is_no_stack_is_refused(points, keywords, error, message):
+def test_what_is_no_stack_is_refused(backend, points, keywords, error, message):
     shape = (4,) * points[1]
     with pytest.raises(error, match=message):
-        ungrid.type1(np.zeros(points), np.ones(10), shape, **keywords)
+        backend.type1(np.zeros(points), np.ones(10), shape, **keywords)
     with pytest.raises(error, match=message):
-        ungrid.Plan(np.zeros(points), shape, **keywords)
+        backend.plan(np.zeros(points), shape, **keywords)
 
 
 def test_exact_sums_take_the_keyword_and_need_no_planes(rng):

@@ -26,7 +26,7 @@ def use_every_kernel():
     threads.GRAIN = 0
     ungrid.type1(points, values, (4000, 2), tol=1e-3)  # a short axis
     ungrid.type1(points * [1, 0], values, (8, 8), planes=1)
-    methods.SUMMING_DEVICES = ()  # from here on, few points reach the grids too
+    methods.MAY_SUM = False  # from here on, few points reach the grids too
     plan = ungrid.Plan(points, (8, 8), workers=2)
     plan.normal(plan.adjoint(values.astype(np.float32)))
     ungrid.solve(rng.uniform(-3, 3, (5000, 3)), np.ones(5000), (2, 2, 8), max_iterations=1)

@@ -4,6 +4,7 @@ from collections import Counter
 
 import pytest
 
+from ungrid._engine import methods
 from ungrid._frameworks import programs
 
 
@@ -23,6 +24,24 @@ class Tuning:
     def borrow_at_once(self):
         self.set("ungrid._frameworks.borrowing._OWN_SIZES", 0)
         self.set("ungrid._frameworks.borrowing._misses", Counter())
+
+    def sum_what_the_cpu_does(self):
+        """A GPU sums short axes only of grids that are too large for quick tests."""
+        cheapest = methods._cheapest
+
+        def follow(device, shape, count, tol):
+            rests = [
+                tuple(size if axis in method.axes else 1 for axis, size in enumerate(shape))
+                for method in cheapest("cpu", shape, count, tol)
+            ]
+            return [
+                methods.all_gridded(device, rest, count, tol, None)
+                if max(rest) > 1
+                else methods.EXACT
+                for rest in rests
+            ]
+
+        self.set("ungrid._engine.methods._cheapest", follow)
 
     def thread_everything(self):
         self.set("ungrid._backends.cpu.runtime.threads.GRAIN", 0)

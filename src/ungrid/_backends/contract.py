@@ -31,6 +31,9 @@ class Builder(ABC):
     """
 
     device: Device
+    # If so, `sum_short_axes` and a fast `sum_modes` also take many sets at once, with batch axes
+    # that broadcast. That `sum_modes` gives NaN for all of a bad set.
+    sums_sets_together = False
 
     def __init__(self) -> None:
         self.warnings: list[str] = []  # of accuracy, for each call
@@ -214,8 +217,9 @@ class Builder(ABC):
     ) -> None:
         """The same, with `frequencies` (L, d) in place of the modes."""
 
-    # Only the devices in `_engine.methods.SUMMING_DEVICES` are asked for these, each for one set.
+    # Short axes and stacks, each for one set
 
+    @abstractmethod
     def sum_short_axes(
         self,
         points: View,
@@ -228,23 +232,27 @@ class Builder(ABC):
         """Towards the grid, write `parts` (items, modes · M): `values` (items, M) times the wave of
         each mode of `shape`. The other way, write `values`: the sum of the parts times their waves.
 
-        Both are complex, of one dtype. Past the length the result is 0.
+        Both are complex, of one dtype. Past the length, parts that are 0 give values of 0.
         """
-        raise NotImplementedError
 
+    @abstractmethod
     def find_planes(
         self, points: View, length: View | None, lengths: View, heights: View, checks: bool
     ) -> None:
         """Write each plane's int64 length and float64 height. It refuses a bad length, and if it
-        `checks`, a point that is off its plane or on one that is not finite.
+        `checks`, a point that is off its plane or on one that is not finite. A GPU gives
+        every plane a length of -1 instead, which their sort refuses.
         """
+
+    def check_planes(self, points: View, lengths: View | None, planes: int) -> None:
+        """Refuse the same of `points` (sets, M, d). Only a GPU runs some stacks on one grid."""
         raise NotImplementedError
 
+    @abstractmethod
     def sum_planes(self, heights: View, planes: View, modes: View, operation: Operation) -> None:
         """Write `modes` (items, pixels, N) from `planes` (items, planes, pixels), of one complex
         dtype, or the other way: a type 1 or 2 for each pixel, with `heights` as its points.
         """
-        raise NotImplementedError
 
     # Type 3: see _engine/type3.py. There a set may have no points or no frequencies.
 

@@ -77,6 +77,19 @@ def each_set(
                 yield Sets(*one), row, *rows
 
 
+def each_sum(
+    builder: Builder, sets: Sets, source: View, out: View, scratch_bytes: int, operation: Operation
+) -> Iterator[tuple[Sets, View, View]]:
+    """`each_set` for an exact sum, unless the builder takes all sets at once."""
+    if builder.sums_sets_together and operation.method == "fast":
+        lengths = None if sets.lengths is None else builder.dense(sets.lengths, np.int64)
+        yield sets._replace(lengths=lengths), source, out
+        return
+    each = np.arange(math.prod(sets.points.shape[:-2])), scratch_bytes, operation
+    for own, _, items, results in each_set(builder, sets, None, source, out, *each):
+        yield own, items, results
+
+
 def side_by_side(scratch_bytes: int, operation: Operation) -> int:
     """How many sets may run at once, if each takes about so much scratch."""
     if operation.max_batch or scratch_bytes > _SMALL_SET_BYTES:

@@ -16,7 +16,7 @@ from ungrid._backends.views import View
 from ungrid._base.operation import Operation, Shape
 
 from .methods import Method
-from .point_sets import Sets, each_set
+from .point_sets import Sets, each_sum
 from .tabled import apply_table
 
 # Items and sets run together up to this many values and modes in their parts.
@@ -74,8 +74,7 @@ def _apply_block(
         )
 
     def pass_over_points(source: View, out: View) -> None:
-        each = np.arange(math.prod(sets.points.shape[:-2])), 0, operation
-        for own, _, *rows in each_set(builder, sets, None, source, out, *each):
+        for own, *rows in each_sum(builder, sets, source, out, 0, operation):
             whole, split = rows if operation.to_grid else rows[::-1]
             builder.sum_short_axes(own.points, own.lengths, whole, split, short, operation)
 

@@ -12,7 +12,7 @@ from ungrid._parameters.extents import BOUNDS_WORDS
 from . import type3
 from .backends import LAYOUTS
 from .batch import broadcast_shapes
-from .methods import EXACT, Method, choose_method
+from .methods import EXACT, Method, are_planes_cheaper, choose_method
 
 # "any" is for a table that is made wherever it is used, but whose length must be known before.
 Maker = Device | Literal["any"]
@@ -20,7 +20,7 @@ Maker = Device | Literal["any"]
 # A stored graph may hold a table of another device or release, and reading a GPU's words to find
 # that out would mean waiting for it. So a table's length says who made it: it is this many words
 # past a multiple of _PERIOD. Take new numbers when a layout or the choice of parameters changes.
-_MARKS: dict[Maker, int] = {"cpu": 20, "cuda": 8, "any": 24}
+_MARKS: dict[Maker, int] = {"cpu": 20, "cuda": 16, "any": 24}
 _PERIOD = 64
 # Added for cards with slow float64, whose cost model makes other choices. It is past every
 # mark, so that a mark can still be read beside it.
@@ -53,7 +53,8 @@ def parameters(device: Device, shape: Shape, count: int, operation: Operation) -
 
 def is_stack(device: Device, shape: Shape, count: int, operation: Operation) -> bool:
     """Whether the planes run one by one. Elsewhere the points of a stack run as any others do."""
-    return bool(operation.planes and device == "cpu" and count and 0 not in shape)
+    has_planes = bool(operation.planes and count and 0 not in shape)
+    return has_planes and are_planes_cheaper(device, shape, count, operation)
 
 
 def are_alike(first: tuple[Shape, int], second: tuple[Shape, int], operation: Operation) -> bool:

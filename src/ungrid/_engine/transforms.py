@@ -12,7 +12,7 @@ from ungrid._parameters.extents import BOUNDS_WORDS
 
 from . import bad_input, short_axes, sizes, stacks, type3
 from .backends import LAYOUTS
-from .point_sets import Sets, each_set
+from .point_sets import Sets, each_sum
 from .tabled import apply_table
 
 
@@ -25,6 +25,8 @@ def sort(builder: Builder, sets: Sets, table: View, shape: Shape, operation: Ope
     with builder.temporaries():
         points, lengths, _ = flat = sets.flattened(builder)
         table = table.reshape(total, -1)
+        if operation.planes and count and 0 not in shape and not sizes.is_stack(*problem):
+            builder.check_planes(points, lengths, operation.planes)
         if operation.extents:
             type3.sort(builder, LAYOUTS[builder.device], flat, table, operation)
         elif sizes.is_stack(*problem):
@@ -122,11 +124,12 @@ def own_table(
 def _sum_modes(
     builder: Builder, source: View, sets: Sets, out: View, shape: Shape, operation: Operation
 ) -> None:
-    if operation.method == "fast":  # a graph goes on past a bad point, and no table tells of it
+    # A graph goes on past a bad point, and no table tells of it.
+    if operation.method == "fast" and not builder.sums_sets_together:
         _check_sets(builder, sets.flattened(builder))
     source, out = _with_flat_modes(source, out, shape, operation)
-    each = np.arange(math.prod(sets.points.shape[:-2])), 16 * source.shape[-1], operation
-    for own, _, items, results in each_set(builder, sets, None, source, out, *each):
+    each = source, out, 16 * source.shape[-1], operation
+    for own, items, results in each_sum(builder, sets, *each):
         builder.sum_modes(own.points, own.lengths, items, results, shape, operation)
 
 

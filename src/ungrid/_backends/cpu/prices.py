@@ -16,6 +16,9 @@ TERM_TIME, WAVE_TIME, _MOVE_TIME = 0.25, 3.0, 1.5
 _SHARED_WAVES = 3
 # The steps of a gridded transform, and the walk through one set's table, however small.
 _STEPS_TIME, _SET_TIME = 3000, 2500
+# Sets that read the same modes share an FFT, but nothing of an exact sum, and the choice may not
+# look at the batch. So a type 2 is summed only if that would lose at most this factor there.
+_MOST_LOSS = 32
 
 
 def padded_cells(parameters: Parameters) -> int:
@@ -28,12 +31,13 @@ def gridded_time(parameters: Parameters, count: int) -> float:
     return _STEPS_TIME + COST_MODEL.cost(parameters, count) + margins * _MOVE_TIME
 
 
-def shared_grid_time(parameters: Parameters, count: int) -> float:
-    """Of a type 2, for one more set that reads the same modes."""
-    return _SET_TIME + COST_MODEL.cost(parameters, count) - COST_MODEL.cost(parameters, 0)
+def suits_shared_grid(whole: Parameters, shape: Shape, count: int) -> bool:
+    """Whether an exact type 2 is quick enough for sets that read the same modes."""
+    set_time = _SET_TIME + COST_MODEL.cost(whole, count) - COST_MODEL.cost(whole, 0)
+    return exact_time(whole, shape, count) < _MOST_LOSS * set_time
 
 
-def exact_time(shape: Shape, count: int) -> float:
+def exact_time(whole: Parameters, shape: Shape, count: int) -> float:
     cells, waves = math.prod(shape), math.prod(shape[:-1]) + shape[-1]
     return cells * _MOVE_TIME + count * (cells * TERM_TIME + waves * WAVE_TIME / _SHARED_WAVES)
 

@@ -1,7 +1,18 @@
 """The contract, on a GPU. Each method is in the module that launches its kernels."""
 
 from ..views import View
-from . import arrays, convolution, direct, phase, search, sort, transforms, type3
+from . import (
+    arrays,
+    convolution,
+    direct,
+    phase,
+    search,
+    sort,
+    stacks,
+    summed_axes,
+    transforms,
+    type3,
+)
 from .steps import Steps
 
 
@@ -19,8 +30,14 @@ class CudaBuilder(Steps):
     inner_products = search.inner_products
     advance_search = search.advance_search
 
-    sum_modes = direct.sum_modes
+    sum_modes = summed_axes.sum_modes
     sum_frequencies = direct.sum_frequencies
+
+    sums_sets_together = True
+    sum_short_axes = summed_axes.sum_short_axes
+    find_planes = stacks.find_planes
+    check_planes = stacks.check_planes
+    sum_planes = stacks.sum_planes
 
     find_bounds = type3.find_bounds
     check_bounds = type3.check_bounds

@@ -39,6 +39,11 @@ COPY_AXES = 6
 SUM_BLOCK = 256
 # The side of a tile in a sum over modes: 16 complex sums a thread still fit in its registers.
 SUM_TILE = 64
+# The side of a tile in product.cuh: small, so that few points and small grids fill it. A block of
+# an exact type 2 has up to so many teams, whose lines fit in 48 KB in float64.
+PRODUCT_TILE, MOST_TEAMS = 32, 4
+# Exact sums over a batch with more axes than this take several launches.
+BATCH_AXES = 6
 # For each thread that sums a row: enough loads in flight, and two passes for 2**26 elements.
 PIECE_LOADS = 32
 # Warps of a convolution that a multiprocessor must have registers for, by whether they are double.
@@ -208,6 +213,27 @@ def direct() -> str:
 def modes(dim: int) -> str:
     constants = {**_PASS, "SUM_BLOCK": SUM_BLOCK, "SUM_TILE": SUM_TILE, "DIM": dim}
     return assemble(constants, "numbers.cuh", "direct.cu", "modes.cu")
+
+
+@cache
+def few_points(dim: int, double: bool) -> str:
+    return _with_waves(dim, double, "product.cuh", "few_points.cu")
+
+
+@cache
+def short_axes(dim: int, double: bool) -> str:
+    return _with_waves(dim, double, "short_axes.cu")
+
+
+@cache
+def stacks(dim: int, double: bool) -> str:
+    return _with_waves(dim, double, "product.cuh", "stacks.cu")
+
+
+def _with_waves(dim: int, double: bool, *names: str) -> str:
+    constants = {"real": "double" if double else "float", "DIM": dim, "BATCH_AXES": BATCH_AXES}
+    tiles = {"PRODUCT_TILE": PRODUCT_TILE, "MOST_TEAMS": MOST_TEAMS}
+    return assemble({**_PASS, **constants, **tiles}, "complex.cuh", "waves.cuh", *names)
 
 
 @cache

@@ -1,10 +1,11 @@
-"""Awkward inputs, beside what a user would do instead, on one CPU thread.
+"""Awkward inputs, beside what a user would do instead, on one CPU thread or a GPU.
 
 Where sizes change, every call has a new one, and the clock starts after a warm-up on others.
 """
 
 import argparse
 import statistics
+import sys
 
 from ..contestants import OURS
 from ..corners import CORNERS, Corner
@@ -15,17 +16,23 @@ from ..timing import interleave
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--cases", nargs="+", choices=CORNERS, default=[*CORNERS], metavar="NAME")
+    parser.add_argument("--cases", nargs="+", metavar="NAME", help="by default, all")
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies the larger sizes")
 
 
 def run(options: argparse.Namespace, device: Device, report: Report) -> None:
-    if device.name != "cpu":
-        raise SystemExit("The corners are measured on the CPU only.")
-    report.items([f"{name}: {CORNERS[name][0]}" for name in options.cases])
+    corners = CORNERS
+    if device.name == "cuda":
+        from .. import gpu_corners
+
+        corners = gpu_corners.CORNERS
+    cases = options.cases or [*corners]
+    if unknown := [name for name in cases if name not in corners]:
+        raise SystemExit(f"No case {unknown[0]} on this device. Choose from {', '.join(corners)}.")
+    report.items([f"{name}: {corners[name][0]}" for name in cases])
     report.table("Case", "By", "Milliseconds", "Over ours", "Peak MB", "Error")
-    for case in options.cases:
-        corner = CORNERS[case][1](options.scale)
+    for case in cases:
+        corner = corners[case][1](options.scale)
         figures = _measure(device, corner)
         for name, own in figures.items():
             ratio = own["seconds"] / figures[OURS]["seconds"]
@@ -41,6 +48,8 @@ def _measure(device: Device, corner: Corner) -> dict[str, dict[str, float]]:
     for name, call in corner.calls.items():
         for _ in range(corner.warm_up):
             call()
+        if torch := sys.modules.get("torch"):  # what it holds idle on a GPU would be reused unseen
+            torch.cuda.empty_cache()
         figures[name] = {"bytes": peak_bytes(device, call)["peak"], "error": corner.error(call())}
     for name, times in interleave(device, corner.calls, 1, lambda *_: None).items():
         figures[name]["seconds"] = statistics.median(times)

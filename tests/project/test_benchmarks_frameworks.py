@@ -85,3 +85,11 @@ def test_every_way_round_a_corner_computes_the_same(tmp_path):
     status, rows = run(tmp_path, "corners", "--scale", "0.005", "--cases", *cases)
     assert status == 0 and {row["case"] for row in rows} == set(cases)
     assert all(row["error"] < 2e-4 for row in rows)
+
+
+@pytest.mark.gpu
+def test_every_way_round_a_corner_computes_the_same_on_a_gpu(tmp_path):
+    cases = "tiny-sets", "tiny-readers", "short-axes", "stack"
+    status, rows = run(tmp_path, "corners", "--device=cuda", "--scale=0.05", "--cases", *cases)
+    assert status == 0 and {row["case"] for row in rows} == set(cases)
+    assert all(row["error"] < 2e-4 for row in rows)

@@ -74,8 +74,9 @@ def test_cuda_threads_take_several_cells_and_sums_take_several_passes(emulator, 
     np.testing.assert_array_equal(
         stencil("y[n[i]] = 1", n=n, y=70_000), np.bincount(n, None, 70_000)
     )
-    with pytest.raises(ValueError, match=r"n\[0\] is"):
-        stencil("y[n[i]] = 1", n=n, y=5)
+    for size in 0, 5:
+        with pytest.raises(ValueError, match=r"n\[0\] is"):
+            stencil("y[n[i]] = 1", n=n, y=size)
     emulator.waits = False
     assert np.isnan(stencil("y[n[i]] = 1", n=n, y=5)).all()
 
@@ -137,6 +138,29 @@ def test_complex_functions_agree_with_numpy(backend, interpreted):
     for text, function in forms.items():
         result = backend.call(stencil, f"y[i] = {text}", z=z)
         np.testing.assert_allclose(result, function(z), 1e-12, err_msg=text)
+
+
+@pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
+def test_complex_functions_agree_with_numpy_at_the_ends_of_the_range(backend, dtype):
+    """Unless it gives NaN, on which the libraries differ."""
+    limits = np.finfo(dtype)
+    edge = np.log(float(limits.max)) + 0.2
+    parts = [0, 1, -2, 4 * edge, edge, -edge, 0.9 * limits.max, limits.tiny * 4, np.inf, -np.inf]
+    z = np.array([complex(a, b) for a in [*parts, np.nan] for b in [*parts, np.nan]], dtype)
+    forms = {f"{name}(z[i])": getattr(np, name) for name in COMPLEX if "1" not in name}
+    forms["(1+2j) / z[i]"] = lambda z: (1 + 2j) / z
+    if dtype == np.complex64:  # each is a kernel to compile
+        forms = {text: forms[text] for text in ("exp(z[i])", "sqrt(z[i])")}
+    for text, function in forms.items():
+        with np.errstate(all="ignore"):
+            expected = function(z)
+        result, known = backend.call(stencil, f"y[i] = {text}", z=z), ~np.isnan(expected)
+        known &= ~(
+            np.isinf(expected) & (abs(z.imag) == limits.tiny * 4)
+        )  # a finite part may be lost
+        for part in np.real, np.imag:
+            found, wanted = part(result[known]), part(expected[known])
+            np.testing.assert_allclose(found, wanted, 30 * limits.eps, 1e-30, err_msg=text)
 
 
 @pytest.mark.parametrize(

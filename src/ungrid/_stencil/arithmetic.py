@@ -4,6 +4,7 @@ So kernels, derivatives and slices know only reals. Where a formula has branches
 wherever it is taken, and its derivatives are then right too.
 """
 
+import math
 from collections.abc import Callable
 
 from .nodes import OPERATORS, ZERO, Node, compare, number, real, where
@@ -16,6 +17,8 @@ ONE = number(1)
 _MAX_PRODUCT_POWER = 64
 # From here on tanh is 1 in any precision, and cosh is still finite.
 _SATURATED = 40
+# Numbers this far from 1 are scaled by it. It is a square, and lifts any subnormal number.
+_FAR = 2.0**60
 
 
 def constant(value: complex) -> Parts:
@@ -84,26 +87,48 @@ def _simple_power(base: Parts, exponent: Parts) -> Parts | None:
     return apply("divide", (ONE,), result) if power < 0 else result
 
 
+def _is_infinite(x: Node) -> Node:
+    return compare("equal", real("abs", x), math.inf)
+
+
 def _divide(a: Node, b: Node, c: Node, d: Node) -> Parts:
-    """Scaled, so that no square overflows."""
-    scale = real("detach", real("maximum", real("abs", c), real("abs", d)))
-    by_zero = compare("equal", scale, 0)  # which gives infinities, as in NumPy
-    p, q = where(by_zero, ONE, c / scale), d / where(by_zero, ONE, scale)
+    """By Smith's method, so that no square overflows. By 0 it gives infinities, as in NumPy."""
+    is_steep = compare("less", real("abs", c), real("abs", d))
+    ratio = where(is_steep, c, d) / where(is_steep, d, where(compare("equal", c, 0), ONE, c))
+    p, q = where(is_steep, ratio, ONE), where(is_steep, ONE, ratio)
     norm = c * p + d * q
     return (a * p + b * q) / norm, (b * p - a * q) / norm
 
 
+def _for_far(a: Node, b: Node, value: Callable[[float], float]) -> Node:
+    """The `value` of a scale, times which the length of a + ib cannot overflow or lose digits."""
+    size = real("abs", a) + real("abs", b)
+    small = where(compare("less", size, 1 / _FAR), number(value(_FAR)), number(value(1)))
+    return where(compare("less", number(_FAR), size), number(value(1 / _FAR)), small)
+
+
 def _sqrt(a: Node, b: Node) -> Parts:
-    is_left = compare("less", a, 0)
-    large = real("sqrt", real("hypot", a, b) * 0.5 + where(is_left, -a, a) * 0.5)
-    small = b / where(compare("equal", large, 0), ONE, large * 2)
+    is_left, scale = compare("less", a, 0), _for_far(a, b, lambda own: own / 2)
+    square = real("hypot", a * scale, b * scale) + where(is_left, -a, a) * scale
+    root = real("sqrt", square) * _for_far(a, b, lambda own: own**-0.5)
+    large = where(_is_infinite(b), number(math.inf), root)
+    small = where(_is_infinite(b), b, b / where(compare("equal", root, 0), ONE, root * 2))
     side = where(compare("less", b + ONE / b, 0), number(-1), ONE)  # -0 is below the cut
     return where(is_left, small * side, large), where(is_left, large * side, small)
 
 
+def _grown(turn: Node, first: Node, second: Node) -> Node:
+    """A sine or cosine times the two halves of a factor that might overflow alone. As in C, a 0
+    outweighs an infinity or a NaN.
+    """
+    product = turn * first * second
+    has_zero = Node("or", "bool", compare("equal", turn, 0), compare("equal", first, 0))
+    return where(has_zero & compare("not_equal", product, product), ZERO, product)
+
+
 def _exp(a: Node, b: Node) -> Parts:
-    turn = real("cos", b), real("sin", b)
-    return turn if a == ZERO else tuple([real("exp", a) * part for part in turn])
+    turn, half = (real("cos", b), real("sin", b)), real("exp", a * 0.5)
+    return turn if a == ZERO else tuple([_grown(part, half, half) for part in turn])
 
 
 def _expm1(a: Node, b: Node) -> Parts:
@@ -112,7 +137,9 @@ def _expm1(a: Node, b: Node) -> Parts:
 
 
 def _log(a: Node, b: Node) -> Parts:
-    return real("log", real("hypot", a, b)), real("atan2", b, a)
+    scale = _for_far(a, b, float)
+    length = real("hypot", a * scale, b * scale)
+    return real("log", length) - _for_far(a, b, math.log), real("atan2", b, a)
 
 
 def _log1p(a: Node, b: Node) -> Parts:
@@ -125,23 +152,29 @@ def _pow(a: Node, b: Node, c: Node, d: Node) -> Parts:
     at_zero = compare("equal", a, 0) & compare("equal", b, 0)
     is_first = compare("equal", c, 1) & compare("equal", d, 0)
     is_zeroth = compare("equal", c, 0) & compare("equal", d, 0)
-    otherwise = where(compare("less", ZERO, c), ZERO, number(float("nan")))
+    otherwise = where(compare("less", ZERO, c), ZERO, number(math.nan))
     limits = where(is_zeroth, ONE, where(is_first, a, otherwise)), where(is_first, b, ZERO)
     parts = _exp(*apply("multiply", (c, d), _log(where(at_zero, ONE, a), b)))
     return tuple([where(at_zero, *pair) for pair in zip(limits, parts, strict=True)])
 
 
+def _hyperbolic(a: Node, first: Node, second: Node) -> Parts:
+    """sinh(a)·first and cosh(a)·second."""
+    sinh, cosh = real("sinh", a * 0.5), real("cosh", a * 0.5)
+    return _grown(first, sinh * 2, cosh), _grown(second, sinh * 2, sinh) + second
+
+
 def _sinh(a: Node, b: Node) -> Parts:
-    return real("sinh", a) * real("cos", b), real("cosh", a) * real("sin", b)
+    return _hyperbolic(a, real("cos", b), real("sin", b))
 
 
 def _cosh(a: Node, b: Node) -> Parts:
-    return real("cosh", a) * real("cos", b), real("sinh", a) * real("sin", b)
+    return _hyperbolic(a, real("sin", b), real("cos", b))[::-1]
 
 
 def _tanh(a: Node, b: Node) -> Parts:
     bounded = where(compare("less", number(_SATURATED), real("abs", a)), number(_SATURATED), a)
-    slope, cosh = real("tanh", a), real("cosh", bounded)
+    slope, cosh, b = real("tanh", a), real("cosh", bounded), where(_is_infinite(a), ZERO, b)
     sin, cos = real("sin", b) / cosh, real("cos", b) / cosh
     norm = slope * slope + cos * cos
     return slope / norm, sin * cos / norm

@@ -153,8 +153,9 @@ def _wave(name: str, x: Value) -> Value:
 def _hypot(a: Value, b: Value) -> Value:
     a, b = trace.math("fabs", a), trace.math("fabs", b)
     large, small = greater(a, b), select(a > b, b, a)
-    ratio = select(large == small, 1, small / large)  # 0 and infinity too
-    return large * trace.math("sqrt", ratio * ratio + 1)
+    ratio = select(large == small, 1, small / large)  # at 0 too
+    length = large * trace.math("sqrt", ratio * ratio + 1)
+    return select((a == math.inf) | (b == math.inf), math.inf, length)  # even beside a NaN
 
 
 _OWN: dict[str, Callable[..., Value]] = {

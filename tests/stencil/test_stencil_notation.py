@@ -79,6 +79,7 @@ def test_the_notation(backend, interpreted, text, keywords, expected):
         ("y[k] = x[n[k]+2]", {}, r"n\[0\] is 3, which gives position 5 on an axis of x of size 5"),
         ("y[k] = x[n[k]-1]", {}, r"n\[1\] is 0, which gives position -1"),
         ("y[n[k]] = x[k+1]", {"y": 3}, r"n\[0\] is 3, .* of y of size 3"),
+        ("y[n[k]] = x[k+1]", {"y": 0}, r"n\[0\] is 3, .* of y of size 0"),
         ("y[k] = x[n[n[k]+1]]", {}, r"n\[0\] is 3, .* of n of size 4"),
         ("y[k] = x[n[k]]", {"n": np.array([1, 2**40])}, r"n\[1\] is 1099511627776"),
         ("y[k] = x[n[k]]", {"x": X[:0]}, "of size 0"),

@@ -98,4 +98,4 @@ def sort(builder: Steps, keys: View, starts: View, order: View) -> None:
 def refuse(builder: Steps, faults: View, out: View) -> None:
     words = out.nbytes // 4
     arguments = {"faults": faults, "count": faults.size, "out": out, "words": words, "flag": FLAG}
-    launch_threads(builder, source.fixed(), "refuse", min(words, _MANY_CELLS), **arguments)
+    launch_threads(builder, source.fixed(), "refuse", min(words + 1, _MANY_CELLS), **arguments)

@@ -50,8 +50,6 @@ class Kernels(Protocol):
 def add_steps(
     builder: Any, kernels: Kernels, formula: Formula, sizes: Sizes, arrays: list[View], out: View
 ) -> None:
-    if not out.size:
-        return
     program = _Program(builder, kernels, sizes)
     if (terms := math.prod(measure(formula.counts, sizes))) > _MOST_TERMS:
         raise ValueError(
@@ -95,6 +93,8 @@ class _Program:
     def write(
         self, formula: Formula, arrays: list[View], out: View, of_pieces: bool = False
     ) -> None:
+        if not out.size:
+            return
         builder, lengths = self._builder, (*formula.counts, *formula.result.shape)
         known = dict(zip(lengths, measure(lengths, self._sizes), strict=True))
         counts = [known[count] for count in formula.counts]

@@ -1,6 +1,6 @@
 """The description of an op, from which each framework registers it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Set
 from typing import Any, NamedTuple
 
 from ungrid._backends.contract import Builder
@@ -35,7 +35,7 @@ class Op:
     # The kernel refuses bad numbers, for which an eager call on a GPU must wait.
     checks_input = False
     is_differentiable = True
-    # The operand in which the op is linear. Its own cotangent does not need it.
+    # The first operand, if the op is linear in it. Its own cotangent does not need it.
     linear_in: str | None = None
     # Runs in this op's place where a derivative may be asked for, and saves what the rules need.
     saving: "Op | None" = None
@@ -96,10 +96,12 @@ class Op:
         """The results under `vmap`. Every array is led by the mapped axis, of `size` or 1."""
         raise NotImplementedError
 
-    def transposes(self, settings: Any, wanted: Sequence[bool]) -> bool:
-        """Whether it is linear in the `wanted` operands, so that `vjp` does not need them."""
-        pairs = zip(self.operands, wanted, strict=False)
-        return all(name == self.linear_in for name, is_wanted in pairs if is_wanted)
+    def unread(self, settings: Any, wanted: tuple[bool, ...]) -> Set[int]:
+        """The operands of which `vjp` needs only the Form. If all the `wanted` ones are among
+        them, the op is linear in those.
+        """
+        is_linear = self.linear_in is not None and not any(wanted[1:])
+        return {0} if is_linear else set()
 
     def jvp(self, xp: Any, call: Call, tangents: Sequence[Array | None]) -> Array:
         """The tangent of the result, from one for each operand. None is zero, but not all are."""

@@ -1,6 +1,6 @@
 """A formula as an op. Its derivatives run the same op on other formulas."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence, Set
 from functools import lru_cache, reduce
 from typing import Any, NamedTuple
 
@@ -96,11 +96,8 @@ class _Stencil(Op):
         sizes = *settings.shape, size, *[array.shape[0] for array in arrays]
         return [run(xp, _mapped(settings.formula, len(settings.shape)), arrays, sizes)]
 
-    def transposes(self, settings: Settings, wanted: Sequence[bool]) -> bool:
-        formula = decode(settings.formula)
-        asked = {number for number, is_wanted in enumerate(wanted) if is_wanted}
-        steps = (_cotangent(settings.formula, number, False) for number in asked)
-        return formula.reduce == "sum" and all(asked.isdisjoint(step[1]) for step in steps)
+    def unread(self, settings: Settings, wanted: tuple[bool, ...]) -> Set[int]:
+        return _unread(settings.formula, wanted)
 
     def jvp(self, xp: Any, call: Call, tangents: Sequence[Array | None]) -> Array:
         text, arrays = _as_sum(xp, call)
@@ -171,6 +168,15 @@ def _tangent(text: str, number: int) -> Step:
 def _cotangent(text: str, number: int, conjugates: bool) -> Step:
     formula = decode(text)
     return as_step(derivatives.cotangent(formula, number, conjugates), [len(formula.operands)])
+
+
+@lru_cache(maxsize=1024)
+def _unread(text: str, wanted: tuple[bool, ...]) -> Set[int]:
+    formula = decode(text)
+    if formula.reduce != "sum":
+        return set()
+    steps = [_cotangent(text, n, True) for n, is_wanted in enumerate(wanted) if is_wanted]
+    return {*range(len(formula.operands))}.difference(*[step[1] for step in steps])
 
 
 @lru_cache(maxsize=256)

@@ -117,7 +117,9 @@ def _lower(
 ) -> Any:
     platforms = context.platforms or context.module_context.platforms
     is_export = context.module_context.lowering_parameters.for_export
-    if portable and (is_export or not all(map(has_backend, platforms))):
+    # XLA can split its own functions between devices, but would gather the operands of a kernel.
+    is_split = getattr(context.module_context.axis_context, "num_devices", 1) > 1
+    if portable and (is_export or is_split or not all(map(has_backend, platforms))):
         return mlir.lower_fun(portable)(context, *operands, **parameters)
     call, types = text(**parameters), (*context.avals_in, *context.avals_out)
     forms, size = tuple(Form(kind.shape, kind.dtype) for kind in types), 1

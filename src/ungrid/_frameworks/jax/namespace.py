@@ -20,8 +20,8 @@ from ..differentiable import Differentiable
 from ..namespace import last_axes
 from ..native import xla
 from ..op import OPS, Op
-from . import bridge, checksum, implicit, ops
-from .versions import NARROWS_CONSTANTS, enable_x64, from_words, reduce_sum
+from . import bridge, checksum, implicit, interpreters, ops
+from .versions import NARROWS_CONSTANTS, enable_x64, from_words, reduce_sum, sharding, typeof
 
 # The arguments that say where the data lies, the integers of the CTC loss, and the index
 # arrays of a stencil. All others are data.
@@ -121,6 +121,10 @@ class JaxNamespace(Differentiable):
         return self.concrete(array) if array.dtype == np.float64 else array
 
     def run(self, op: Op, operands: Sequence[Array], settings: Any) -> Sequence[Array]:
+        if op.is_portable:
+            interpreters.register_sparse()
+            if any(map(_is_split, operands)):
+                return self.run_portably(op, operands, settings)
         if _is_concrete(operands[0]) and not op.checks_input:
             shape, dtype = op.results("cpu", operands, settings)[0]
             _require(math.prod(shape) * dtype.itemsize, operands[0])
@@ -197,6 +201,12 @@ def _require(size: int, beside: Array) -> None:
 
 def _is_concrete(array: Array) -> bool:
     return isinstance(array, jax.Array) and not isinstance(array, jax.core.Tracer)
+
+
+def _is_split(array: Array) -> bool:
+    """Whether its type says that it is split between devices. A kernel needs it whole."""
+    known = sharding(typeof(array))
+    return known is not None and any(known.spec)
 
 
 def _platform(array: Array) -> str:

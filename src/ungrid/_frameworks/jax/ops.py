@@ -20,7 +20,7 @@ from ungrid._engine.sizes import Maker
 from ..namespace import Namespace
 from ..native.nodes import Errors, Node, named
 from ..op import Call, Op
-from . import bridge
+from . import bridge, interpreters
 from .versions import typeof
 
 Given = tuple[bool, ...]
@@ -37,6 +37,8 @@ def register(xp: Namespace, op: Op) -> None:
     batching.primitive_batchers[primitive] = partial(_batch, xp, op)
     if op.linear_in or op.is_portable:
         ad.primitive_transposes[primitive] = partial(_transpose, xp, op)
+    if portable:
+        interpreters.register(primitive, portable)
     _PRIMITIVES[op] = primitive
 
 
@@ -110,7 +112,7 @@ def _transpose(
 ) -> list[Any]:
     operands = _restored(arrays, given)
     wanted = [*map(ad.is_undefined_primal, operands)]
-    if not op.transposes(settings, wanted):
+    if not {*compress(range(len(wanted)), wanted)} <= op.unread(settings, tuple(wanted)):
         name = next(each for each in compress(op.operands, wanted) if each != op.linear_in)
         what = f"is linear in its data, but not in its {name}" if op.linear_in else "is not linear"
         raise TypeError(f"This call {what}, so it has no transpose there. Use jax.vjp.")

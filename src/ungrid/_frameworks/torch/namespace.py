@@ -62,7 +62,7 @@ class TorchNamespace(Differentiable):
         return tuple([None if a is None else _tensor(a, device, saved) for a in arrays.values()])
 
     def run(self, op: Op, operands: Sequence[Array], settings: Any) -> Sequence[Array]:
-        if op.is_portable and not _has_kernel(operands[0]):
+        if op.is_portable and not _has_kernel(operands):
             return self.run_portably(op, operands, settings)
         return ops.run(self, op, operands, settings)
 
@@ -202,11 +202,16 @@ class TorchNamespace(Differentiable):
         return array.sum(last_axes(dim)) if array.is_cuda else super()._sum_last(array, dim)
 
 
-def _has_kernel(tensor: Tensor) -> bool:
-    """An exported graph must run without ungrid."""
+def _has_kernel(tensors: Sequence[Tensor]) -> bool:
+    """An exported graph must run without ungrid. A subclass that wraps other tensors, as DTensor
+    does, knows only PyTorch's own functions.
+    """
     if _is_exporting() or torch.jit.is_tracing():
         return False
-    return not tensor.is_cuda or _HAS_CUDA_BACKEND
+    for tensor in tensors:
+        if type(tensor) is not Tensor and hasattr(type(tensor), "__tensor_flatten__"):
+            return False
+    return _HAS_CUDA_BACKEND or not tensors[0].is_cuda
 
 
 def _check_kind(name: str, tensor: Tensor) -> None:

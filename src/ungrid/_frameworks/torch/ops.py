@@ -143,9 +143,9 @@ class _Rules(private.SingleLevelFunction):
             result, *saved = _listed(results)
         kept: list[Any] = [operands[0], *[None] * (len(operands) - 1)] if saved else [*operands]
         ctx.save_for_forward(*kept, *saved)
-        ctx.op, ctx.dropped = op, None
-        if op.linear_in and not any(ctx.needs_input_grad[2:]):
-            ctx.dropped, kept[0] = Form(tuple(kept[0].shape), TO_NUMPY[kept[0].dtype]), None
+        ctx.op, ctx.dropped = op, {}
+        for n in op.unread(ctx.settings, ctx.needs_input_grad[1:]):  # so these may be overwritten
+            ctx.dropped[n], kept[n] = Form(tuple(kept[n].shape), TO_NUMPY[kept[n].dtype]), None
         ctx.save_for_backward(*kept, *saved)
         ctx.mark_non_differentiable(*saved)
         ctx.set_materialize_grads(False)
@@ -157,12 +157,12 @@ class _Rules(private.SingleLevelFunction):
             from . import tracing
 
             return tracing.untraced(_Rules.backward, ctx, cotangent)
-        op, (first, *others) = ctx.op, ctx.saved_tensors
+        op, kept = ctx.op, ctx.saved_tensors
         if cotangent is None:
             return (None,) * len(ctx.needs_input_grad)
-        if op.barrier and not private.is_plain(first):
-            cotangent = cotangent * _OVERLOADS[op.barrier](first)
-        call = _call(ctx, [ctx.dropped or first, *others])
+        if op.barrier and not private.is_plain(kept[0]):
+            cotangent = cotangent * _OVERLOADS[op.barrier](kept[0])
+        call = _call(ctx, [*map(ctx.dropped.get, range(len(kept)), kept)])
         return None, *op.vjp(ctx.xp, call, cotangent, ctx.needs_input_grad[1:])
 
     @staticmethod

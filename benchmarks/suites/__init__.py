@@ -31,6 +31,7 @@ SUITES = [
     "solve",
     "phase",
     "packages",
+    "errors",
 ]
 
 

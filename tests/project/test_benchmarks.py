@@ -20,6 +20,7 @@ from benchmarks.devices import Cpu
 from benchmarks.error import Reference
 from benchmarks.peaks import peak_bytes
 from benchmarks.race import Result, Row, race
+from benchmarks.suites import errors
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 SMALL = ["--cases", "learned", "--scale", "0.02"]
@@ -281,3 +282,13 @@ def test_chart_has_a_row_for_each_tolerance(tmp_path, peers):
     assert len(errors) == 5
     assert errors[0] > 100 * errors[-1]
     assert picture.read_bytes().startswith(b"\x89PNG")
+
+
+def test_errors_suite_fails_if_a_corner_mode_passes_its_bound(tmp_path, monkeypatch):
+    monkeypatch.setattr(errors, "_GRIDS", [(100,)])
+    monkeypatch.setattr(errors, "_DECADES", {"complex64": 3})
+    status, results = run(tmp_path, "errors", "--tables", "corner")
+    assert status == 0
+    assert all(0.1 < row["worst"][0] < 4 for row in results["corner"])
+    monkeypatch.setattr(ungrid, "type2", lambda points, *_, **__: np.zeros(len(points)))
+    assert run(tmp_path, "errors", "--tables", "corner")[0] == 1

@@ -89,6 +89,12 @@ def test_what_is_printed(capsys):
     assert capsys.readouterr() == ("", "")
 
 
+def test_the_note_on_convergence_does_not_advise_a_tv_that_is_given(capsys):
+    recon("--iterations 1 --tv 0.1%")
+    (line,) = capsys.readouterr().err.splitlines()
+    assert "Not converged" in line and "--tv helps" not in line
+
+
 def test_ctrl_c(monkeypatch, capsys):
     def interrupt(_):
         raise KeyboardInterrupt

@@ -88,7 +88,7 @@ def reconstruct(
     if options.method == "adjoint":
         return array, "plain sum" if options.weights == "none" else "weighted adjoint"
     misfit = max(outcome.misfit for outcome in outcomes)
-    return array, f"{_told(max(outcomes))}, data residual {misfit:.3g}"
+    return array, f"{_told(max(outcomes), options)}, data residual {misfit:.3g}"
 
 
 def _adjoint(series: Series) -> Any:
@@ -141,12 +141,17 @@ def _contrast(modes: Any, axes: tuple[int, ...]) -> float:
     return float(abs(modes - mean).max())
 
 
-def _told(worst: _Outcome) -> str:
+def _told(worst: _Outcome, options: Namespace) -> str:
     outcome = f"{worst.iterations} iterations, residual {worst.residual:.1e}"
     if worst.flattened:
         note(
             f"--tv is {worst.flattened:,.0%} of the image's peak, and has flattened it. Give a "
             "small share of the peak, as in --tv 1%."
+        )
+    elif worst.unconverged and options.tv:
+        note(
+            f"Not converged after {outcome}. With --tv that is usual, since the image settles long "
+            "before the residual does. To check, raise --iterations."
         )
     elif worst.unconverged:
         note(

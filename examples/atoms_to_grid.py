@@ -127,14 +127,14 @@ def main() -> None:
         distance = (guess - positions).square().sum(-1).nanmean().sqrt()
         print(f"{name}: atoms are off by {distance:.1e} angstroms, root mean square")
 
-    figure = Figure(figsize=(12, 3.4), layout="constrained")
+    figure = Figure(figsize=(12, 3.1), layout="constrained")
     edges = [(n - CELLS // 2 - 0.5) * SIDE / CELLS for n in (0, CELLS)]
     panels = figure.subplots(1, len(MOLECULES))
     for axes, name, grid, atoms in zip(panels, MOLECULES, density.cpu(), fitted.cpu(), strict=True):
         axes.imshow(grid.sum(-1).T.numpy(), origin="lower", extent=(*edges, *edges), cmap="magma")
         axes.plot(*atoms[:, :2].T.numpy(), "c+")
         axes.set(title=name, xlabel="x (Å)", ylabel="y (Å)")
-    figure.savefig(options.output, dpi=100)
+    figure.savefig(options.output, dpi=80)
     print(f"Saved {options.output}")
 
 

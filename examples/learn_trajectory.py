@@ -23,6 +23,8 @@ LEARNING_RATE = 0.32
 TRAINING_IMAGES, TEST_IMAGES = 64, 4
 # The density needs only a narrow window.
 DENSITY_TOL = 1e-2
+# How far from the centre of k-space the picture shows the spokes.
+SHOWN_CELLS = 24
 
 
 def phantoms(count: int, size: int, generator: torch.Generator) -> torch.Tensor:
@@ -105,21 +107,22 @@ def train(
 def draw(
     trajectories: dict[str, torch.Tensor], errors: dict[int, float], image: torch.Tensor, path: str
 ) -> None:
-    figure = Figure(figsize=(12, 8), layout="constrained")
-    panels = figure.subplots(2, 3)
-    panels[0, 0].plot(errors.keys(), errors.values())
-    panels[0, 0].set(title="Relative error", xlabel="step", ylim=(0, None))
-    pictures = {"Phantom": image}
-    for axes, (name, points) in zip(panels[0, 1:], trajectories.items(), strict=True):
-        axes.plot(*points.cpu().numpy().T[::-1], linewidth=0.6)
-        axes.set(title=f"{name} points", aspect="equal", xlim=(-3.3, 3.3), ylim=(3.3, -3.3))
-        title = f"{name}: error {relative_error(points, image):.1%}"
-        pictures[title] = scan_and_reconstruct(points, image)
-    for axes, (title, picture) in zip(panels[1], pictures.items(), strict=True):
-        axes.imshow(picture.cpu().numpy(), cmap="gray", vmin=0, vmax=1)
-        axes.set_title(title)
+    figure = Figure(figsize=(12, 3.2), layout="constrained")
+    curve, spokes, *panels = figure.subplots(1, 4)
+    curve.plot(errors.keys(), errors.values())
+    curve.set(title="Relative error", xlabel="step", ylim=(0, None))
+    # The spokes bend most near the centre.
+    reach = 2 * math.pi * SHOWN_CELLS / len(image)
+    spokes.set(title="Spokes, learned in colour", xlabel="radians", aspect="equal")
+    spokes.set(xlim=(-reach, reach), ylim=(reach, -reach))
+    for axes, (name, points), colour in zip(
+        panels, trajectories.items(), ("0.8", None), strict=True
+    ):
+        spokes.plot(*points.cpu().numpy().T[::-1], color=colour, linewidth=0.7)
+        axes.imshow(scan_and_reconstruct(points, image).cpu().numpy(), cmap="gray", vmin=0, vmax=1)
+        axes.set_title(f"{name}: error {relative_error(points, image):.1%}")
         axes.set_axis_off()
-    figure.savefig(path, dpi=100)
+    figure.savefig(path, dpi=80, bbox_inches="tight")
 
 
 def main() -> None:

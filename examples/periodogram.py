@@ -90,14 +90,14 @@ def main() -> None:
     if not options.path:
         print(f"Simulated period: {SIMULATED_HOURS} hours")
 
-    figure = Figure(figsize=(11, 4), layout="constrained")
+    figure = Figure(figsize=(11, 3.4), layout="constrained")
     left, right = figure.subplots(1, 2)
     left.plot(frequencies, power, linewidth=0.5)
     left.set(xlabel="Cycles a day", ylabel="Share of the variance", title="Periodogram")
     right.plot(times * best % 1, magnitudes, ".")
     right.set(xlabel="Phase", ylabel="Magnitude", title=f"Folded at {24 / best:.4f} hours")
     right.invert_yaxis()
-    figure.savefig(options.output, dpi=100)
+    figure.savefig(options.output, dpi=80)
     print(f"Saved {options.output}")
 
 

@@ -44,3 +44,17 @@ def test_variation_in_time_beats_each_frame_alone(run):
 def test_gains_fill_the_zeros_of_the_transfer_function(run):
     ignored, flipped, modelled, _ = run("slices", "--size 16 --views 60")
     assert modelled < flipped / 2 < ignored / 2
+
+
+def test_the_field_map_sharpens_the_spiral_scan(run):
+    blurred, corrected, _ = run("spiral_mri", "--size 48")
+    assert corrected < 3 < 10 < blurred
+
+
+def test_the_w_term_restores_the_sources_at_the_edge(run):
+    (printed,) = run("radio", "")
+    lines = re.findall(r": (.+) Jy", printed)
+    true, flat, dirty, fitted = (list(map(float, line.split())) for line in lines)
+    assert dirty == pytest.approx(true, abs=0.05)
+    assert fitted == pytest.approx(true, abs=0.05)
+    assert flat[-2] < true[-2] / 2

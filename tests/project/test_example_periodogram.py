@@ -63,3 +63,11 @@ def test_even_sampling_has_no_false_peak_at_its_own_rate(rng):
     times = np.arange(50.0)
     _, power = runpy.run_path(EXAMPLE)["periodogram"](times, rng.random(50), np.ones(50), 3)
     assert 0 <= power.min() < power.max() < 0.5
+
+
+def test_the_power_is_that_of_astropy_with_its_defaults(rng):
+    timeseries = pytest.importorskip("astropy.timeseries")
+    times, magnitudes, errors = rng.uniform(1, 9, (3, 30))
+    frequencies, power = runpy.run_path(EXAMPLE)["periodogram"](times, magnitudes, errors, 3)
+    expected = timeseries.LombScargle(times, magnitudes, errors).power(frequencies, method="slow")
+    np.testing.assert_allclose(power, expected, atol=1e-7)

@@ -1,0 +1,1 @@
+"""Programs that each run alone. The manual's pages import their functions from the checkout."""

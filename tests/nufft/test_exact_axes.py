@@ -33,12 +33,19 @@ GPU_CASES = [
     ((80_000, 3, 2), 10**5, (0,), (0,)),
     ((10**6, 2), 10**5, (0,), (0,)),
 ]
+# A type 2 keeps its grid where sets that share one would lose much by a sum.
+SHARED_CASES = [
+    ((1000,), 1, (), (0,)),
+    ((128, 128), 4, (), (0, 1)),
+    ((24, 24, 24), 40, (), (0, 1, 2)),
+    ((16, 16, 16), 40, (), ()),
+]
 each_case = pytest.mark.parametrize(("shape", "count"), [case[:2] for case in CASES], ids=str)
 
 
 @pytest.mark.parametrize(
     ("device", "shape", "count", "there", "back"),
-    [*[("cpu", *case) for case in CASES], *[("cuda", *case) for case in GPU_CASES]],
+    [*[("cpu", *case) for case in CASES + SHARED_CASES], *[("cuda", *case) for case in GPU_CASES]],
     ids=str,
 )
 def test_the_cases_take_the_ways_that_they_stand_for(device, shape, count, there, back):
@@ -48,6 +55,20 @@ def test_the_cases_take_the_ways_that_they_stand_for(device, shape, count, there
     assert (gridded(count, True), gridded(count, False)) == (there, back)
     every = tuple(axis for axis, size in enumerate(shape) if size > 1)
     assert gridded(count, True, oversampling=2.0) == gridded(10**8, True) == every
+
+
+@pytest.mark.parametrize("order", ["centered", "fft"])
+def test_a_summed_type_2_pairs_the_modes_of_any_shape(rng, tuning, order):
+    tuning.set("ungrid._engine.methods._cheapest", lambda *_: (methods.EXACT, methods.EXACT))
+    for dim in (1, 2, 3) * 8:
+        plane = rng.choice([1, 2, 3, 8, 63, 64, 65, 66, 131], 2).tolist()
+        shape = (int(rng.integers(1, 6)), *plane)[-dim:]
+        points = samples.uniform(rng, 21, dim) * 3
+        for dtype, bound in (("F", 5e-7), ("D", 1e-13)):
+            for modes in (noise(rng, shape, dtype), np.full(shape, 0.7, dtype)):
+                points[0] = 1e-3  # where equal terms all round one way
+                exact = reference.type2(points, modes, order=order)
+                assert_within(ungrid.type2(points, modes, order=order), exact, bound)
 
 
 @each_case

@@ -203,7 +203,10 @@ class Builder(ABC):
         shape: Shape,
         operation: Operation,
     ) -> None:
-        """Write `out` (items, K) from `source` (items, N): type 1 or 2, the modes flattened."""
+        """Write `out` (items, K) from `source` (items, N): type 1 or 2, the modes flattened.
+
+        For the method "fast" it may compute in the precision that a fine grid would have.
+        """
 
     @abstractmethod
     def sum_frequencies(

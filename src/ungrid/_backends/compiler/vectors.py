@@ -78,14 +78,3 @@ def _zip_fours(rows: Sequence[Value]) -> list[Value]:
         if not i & 2
         for half in (0, 2)
     ]
-
-
-def total(vectors: Sequence[Value], size: int) -> Value:
-    """`size` sums, each of every `size`-th lane of all the vectors, added in a fixed order."""
-    parts = list(vectors)
-    while len(parts) > 1:
-        parts = [*parts[2:], parts[0] + parts[1]]
-    result = parts[0]
-    while (half := result.lanes // 2) >= size:
-        result = result.shuffle(range(half)) + result.shuffle(range(half, 2 * half))
-    return result

@@ -6,6 +6,7 @@ copied to one row for each coordinate and two for each item. Each target has one
 
 from collections.abc import Iterator
 from math import nan
+from operator import add
 from typing import NamedTuple
 
 import numpy as np
@@ -26,7 +27,7 @@ from ..compiler.trace import (
     select,
     when,
 )
-from ..compiler.vectors import in_vectors, total
+from ..compiler.vectors import across, in_vectors
 from ..views import View
 from .copies import parts_of
 from .layout import COST_MODEL
@@ -64,15 +65,15 @@ class Results(NamedTuple):
 
 
 def in_groups(
-    builder: Steps, source: View, out: View, operation: Operation
+    builder: Steps, source: View, out: View, dtype: np.dtype, operation: Operation
 ) -> Iterator[tuple[View, Results]]:
-    """The items that share their waves: their data in complex128, and their results."""
+    """The items that share their waves: their data in `dtype`, and their results."""
     items, size = source.shape
     group = min(operation.max_batch or items, items, _ITEMS, max(_DATA_BYTES // (16 * size), 1))
     views = source[None, None], out[None, None]
     for data, sums in builder.each_group((1, 1, items), (1, 1, group), 1, *views):
         results = Results(sums, sums.shape[2], out.shape[1], parts_of(out))
-        yield builder.dense(data, np.dtype("D")), results
+        yield builder.dense(data, dtype), results
 
 
 def sum_frequencies(
@@ -90,7 +91,7 @@ def sum_frequencies(
     with builder.temporaries():
         sides = [builder.dense(side, np.dtype("d")) for side in (points, frequencies)]
         sources, targets = sides if operation.to_grid else sides[::-1]
-        for data, results in in_groups(builder, source, out, operation):
+        for data, results in in_groups(builder, source, out, np.dtype("D"), operation):
             builder.step(
                 _sum,
                 dim,
@@ -147,8 +148,9 @@ def _sum(
                         waves.store(part * _BLOCK + j, wave)
                 for item in loop(0, results.items):
                     at = 2 * (item * job_size + target - start)
-                    both = _dot(rows.after((dim + 2 * item) * _BLOCK), waves, size)
-                    sums.store(at, sums.load(at, 2) + both)
+                    real, imag = _dot(rows.after((dim + 2 * item) * _BLOCK), waves, size)
+                    sums[at] += real
+                    sums[at + 1] += imag
         for item in loop(0, results.items):
             for target in loop(start, lesser(start + job_size, results.count)):
                 at = 2 * (item * job_size + target - start)
@@ -169,7 +171,7 @@ def _copy_rows(entries: Buffer, width: int, size: Value, rows: Buffer) -> None:
             rows.store(row * _BLOCK + j, numbers.shuffle(range(row, count * width, width)))
 
 
-def _dot(data: Buffer, waves: Buffer, size: Value) -> Value:
+def _dot(data: Buffer, waves: Buffer, size: Value) -> tuple[Value, Value]:
     """The real and the imaginary part."""
     lanes = _lanes()
     real, imag = (Variable(constant(0, FLOAT64, lanes)) for _ in range(2))
@@ -178,4 +180,4 @@ def _dot(data: Buffer, waves: Buffer, size: Value) -> Value:
         a, b = data.load(j, lanes), data.load(_BLOCK + j, lanes)
         real.value += fma(a, cos, -(b * sin))
         imag.value += fma(a, sin, b * cos)
-    return total([real.value], 1).shuffle((0, 1), total([imag.value], 1))
+    return across(real.value, add), across(imag.value, add)

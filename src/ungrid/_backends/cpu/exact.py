@@ -1,4 +1,4 @@
-"""Exact sums over a grid of modes, in float64 and in a fixed order.
+"""The exact sum to a grid of modes, in float64 and in a fixed order. `mirrors` has the way back.
 
 A wave is a factor for its row, from the leading axes, times one for its column. So a block of
 points and of modes is a product of matrices. The items share the factors, and each has a product
@@ -14,9 +14,10 @@ import numpy as np
 from ungrid._base.operation import Operation, Shape
 
 from ..compiler import jit, trace
-from ..compiler.trace import FLOAT64, Buffer, Value, Variable, constant, fma, lesser, loop, select
+from ..compiler.trace import FLOAT64, Buffer, Value, Variable, constant, fma, lesser, loop
 from ..compiler.vectors import interleave
 from ..views import View
+from . import mirrors
 from .direct import Results, in_groups
 from .fft.butterflies import Complex
 from .layout import COST_MODEL
@@ -54,11 +55,14 @@ def sum_modes(
     shape: Shape,
     operation: Operation,
 ) -> None:
+    if not operation.to_grid:
+        mirrors.to_points(builder, points, length, source, out, shape, operation)
+        return
     (count, dim), rows, columns, lanes = points.shape, math.prod(shape[:-1]), shape[-1], _lanes()
     waves_time = count * columns * (1 + rows / min(columns, _SIDE // 2)) * COST_MODEL.term_cost
     item_time = count * (rows + 1) * columns * TERM_TIME
     threads = builder.share(operation.workers, waves_time + len(out) * item_time)
-    across = -(-columns // _SIDE)
+    across, width = -(-columns // _SIDE), min(columns + -columns % lanes, _SIDE)
     job_rows = ROWS * min(-(-rows * across // (threads * ROWS)), -(-min(rows, _SIDE) // ROWS))
     with builder.temporaries():
         problem = _Problem(
@@ -71,29 +75,23 @@ def sum_modes(
             scale=(rows * columns) ** -0.5 if operation.ortho else 1.0,
             turns=Private(2 * dim * _SIDE, np.float64),
         )
-        for data, results in in_groups(builder, source, out, operation):
-            time = waves_time + results.items * item_time
-            shared: Any = {"problem": problem, "data": data, "results": results}
-            if operation.to_grid:
-                width = min(columns + -columns % lanes, _SIDE)
-                builder.step(
-                    _to_modes,
-                    None,
-                    -(-rows // job_rows) * across,
-                    time,
-                    column_waves=Private(width * _SIDE, np.complex128),
-                    row_waves=Private(job_rows * _SIDE, np.complex128),
-                    values=Private(_SIDE, np.complex128),
-                    weighted=Private(job_rows * _SIDE, np.complex128),
-                    sums=Private(results.items * job_rows * width, np.complex128),
-                    job_rows=job_rows,
-                    width=width,
-                    **shared,
-                )
-            else:
-                waves, sums = (Private(n * lanes, np.complex128) for n in (_SIDE, results.items))
-                jobs = -(-count // lanes)
-                builder.step(_to_points, None, jobs, time, waves=waves, sums=sums, **shared)
+        for data, results in in_groups(builder, source, out, np.dtype("D"), operation):
+            builder.step(
+                _to_modes,
+                None,
+                -(-rows // job_rows) * across,
+                waves_time + results.items * item_time,
+                problem=problem,
+                data=data,
+                results=results,
+                column_waves=Private(width * _SIDE, np.complex128),
+                row_waves=Private(job_rows * _SIDE, np.complex128),
+                values=Private(_SIDE, np.complex128),
+                weighted=Private(job_rows * _SIDE, np.complex128),
+                sums=Private(results.items * job_rows * width, np.complex128),
+                job_rows=job_rows,
+                width=width,
+            )
 
 
 def _to_modes(
@@ -151,45 +149,6 @@ def _to_modes(
                     at = 2 * (column & -lanes) + (column & (lanes - 1))
                     real, imag = own[at] * problem.scale, own[at + lanes] * problem.scale
                     results.put(item, (top + row) * last.size + left + column, real, imag, is_bad)
-
-
-def _to_points(
-    _: None,
-    worker: Worker,
-    problem: _Problem,
-    data: Buffer,
-    results: Results,
-    waves: Buffer,
-    sums: Buffer,
-) -> None:
-    """A job has one point in each lane."""
-    (*leading, last), lanes = problem.axes, _lanes()
-    used, is_bad = length_of(problem.length, 0, problem.count)
-    for job in worker.jobs():
-        first = job * lanes
-        size = trace.greater(lesser(used - first, lanes), 0)
-        _find_turns(problem, first, size)
-        sums.clear(sums.size)
-        *row_turns, column_turns = _turns(problem, 0, lanes)
-        for left in worker.long_loop(0, select(size > 0, last.size, 0), _SIDE):
-            columns = lesser(last.size - left, _SIDE)
-            for column in loop(0, columns):
-                wave = _wave([last.numbers(left + column)], [column_turns], lanes)
-                wave.store(waves, 2 * lanes * column)
-            for top in worker.long_loop(0, problem.rows, ROWS):
-                rows = [lesser(top + n, problem.rows - 1) for n in range(ROWS)]
-                factors = [_wave(row_numbers(leading, row), row_turns, lanes) for row in rows]
-                for item in loop(0, results.items):
-                    starts = [2 * ((item * problem.rows + row) * last.size + left) for row in rows]
-                    for n, z in enumerate(product(data, starts, waves, columns, lanes)):
-                        with trace.when(top + n < problem.rows):
-                            before = Complex.load(sums, 2 * lanes * item, lanes)
-                            (before + z * factors[n]).store(sums, 2 * lanes * item)
-        for item in loop(0, results.items):
-            for p in loop(0, lesser(problem.count - first, lanes)):
-                parts = (sums[(2 * item + part) * lanes + p] * problem.scale for part in (0, 1))
-                real, imag = (select(p < size, part, 0) for part in parts)
-                results.put(item, first + p, real, imag, is_bad)
 
 
 def _lanes() -> int:

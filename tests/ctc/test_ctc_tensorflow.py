@@ -34,10 +34,12 @@ def test_agrees_with_tensorflows_own_on_any_kind_of_labels(rng):
     logits, labels, frames, lengths = sample(rng, 8, 128, 27, 30, "float32", blank=-1)
     ragged = tf.RaggedTensor.from_tensor(labels.astype(np.int32), lengths)
     sparse, frames = ragged.to_sparse(), frames.astype(np.int32)
-    expected = taped(
-        lambda x: tf.nn.ctc_loss(sparse, x, None, frames, logits_time_major=False, blank_index=-1),
-        np.nan_to_num(logits).astype(np.float64),
-    )
+    options = {"logits_time_major": False, "blank_index": -1}
+    with tf.device("CPU:0"):  # on a GPU it takes no float64
+        expected = taped(
+            lambda x: tf.nn.ctc_loss(sparse, x, None, frames, **options),
+            np.nan_to_num(logits).astype(np.float64),
+        )
     for given, counts in ((labels, lengths), (ragged, None), (sparse, None), (ragged, lengths)):
         results = taped(lambda *a: ungrid.ctc_loss(*a, blank=-1), logits, given, frames, counts)
         assert_allclose(results[0], expected[0], rtol=1e-6)

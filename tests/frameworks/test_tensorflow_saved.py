@@ -95,6 +95,17 @@ def test_a_compiled_function_is_stored_in_stock_ops_alone(tmp_path, count):
     assert_close(with_gradients(tf.saved_model.load(tmp_path).compiled)(points), expected, 1e-5)
 
 
+def test_a_loaded_gradient_is_nan_for_a_set_with_a_bad_point(tmp_path):
+    model, points = tf.Module(), tf.constant([1, np.inf, 2])
+    model.compiled = compiled(lambda x: ungrid.type2(x, tf.ones(8)), [tf.TensorSpec([None])])
+    tf.saved_model.save(model, tmp_path)
+    loaded = tf.saved_model.load(tmp_path)
+    with tf.GradientTape() as tape:
+        tape.watch(points)
+        total = tf.reduce_sum(tf.math.real(loaded.compiled(points)))
+    assert np.isnan(tape.gradient(total, points)).all()
+
+
 @needs_kernels_under_xla
 def test_saving_a_graph_that_calls_the_kernels_from_xla_warns(tmp_path):
     traced = compiled(lambda x: ungrid.type2(x, tf.ones(8))).get_concrete_function(tf.ones(3))

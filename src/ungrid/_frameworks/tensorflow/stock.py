@@ -89,9 +89,11 @@ def apply(
     if not operation.to_grid:
         result = _keep(live, result)
 
-    if private.in_xla():  # which cannot raise
-        usable = usable[(..., *[None] * (len(shape) if operation.to_grid else 1))]
-        return tf.where(usable, result, tf.constant(math.nan, dtype))
+    # XLA cannot raise. It may also compile what was traced outside it, such as a saved gradient.
+    usable = usable[(..., *[None] * (len(shape) if operation.to_grid else 1))]
+    result = tf.where(usable, result, tf.constant(math.nan, dtype))
+    if private.in_xla():
+        return result
     message = "points must be finite, and lengths must lie between 0 and the number of points."
     with tf.control_dependencies([tf.debugging.Assert(tf.reduce_all(usable), [message])]):
         return tf.identity(result)

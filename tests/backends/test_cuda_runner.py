@@ -6,6 +6,7 @@ import pytest
 pytest.importorskip("cupy")
 
 from support.fake_cuda import CONTEXT, WORK_BYTES, FakeCuda
+from ungrid._backends.cuda import cufft
 from ungrid._backends.program import Status
 from ungrid._base.operation import Form, Operation
 from ungrid._ctc.op import LOSS
@@ -128,3 +129,13 @@ def test_plans_are_shared_and_go_with_their_programs_unless_captured(cuda):
 
 def test_the_groups_of_a_batch_share_their_constants(cuda):
     assert type2(items=100).words.nbytes < 100 * 600
+
+
+def test_a_plan_that_fails_blames_memory_only_in_a_sound_context(cuda):
+    internal_error, illegal_address = 5, 700
+    cuda.results["cufftMakePlanMany64"] = internal_error
+    with pytest.raises(MemoryError, match="free bytes"):
+        cufft.Plan(0, cufft.Signature("C2C", (16,), 1))
+    cuda.results["cuCtxSynchronize"] = illegal_address
+    with pytest.raises(RuntimeError, match=r"earlier kernel.*700 \(an illegal address\)"):
+        cufft.Plan(0, cufft.Signature("C2C", (16,), 1))

@@ -91,9 +91,11 @@ class FakeCuda:
 
     def cufftMakePlanMany64(self, *arguments):
         arguments[-1]._obj.value = WORK_BYTES
+        return self.results.get("cufftMakePlanMany64", 0)
 
     def cuCtxSynchronize(self):
         self.destroyed.append("wait")
+        return self.results.get("cuCtxSynchronize", 0)
 
     def cufftDestroy(self, handle):
         self.destroyed.append(handle)

@@ -18,6 +18,18 @@ from ungrid._base.operation import Shape
 from . import driver
 
 _ALLOCATION_FAILED, _INTERNAL_ERROR = 2, 5
+# The driver's errors that stay with a context. cuFFT reports them as its own internal error.
+_KERNEL_FAULTS = {
+    700: "an illegal address",
+    702: "a time-out",
+    710: "a failed assertion",
+    714: "a stack error",
+    715: "an illegal instruction",
+    716: "a misaligned address",
+    717: "an invalid address space",
+    718: "an invalid program counter",
+    719: "an unspecified failure",
+}
 _TYPES = {"C2C": 0x29, "Z2Z": 0x69}
 
 # Python's own locks sleep, and need no GIL.
@@ -117,6 +129,12 @@ def library() -> Any:
 
 
 def error(status: int) -> Exception:
+    if (fault := driver.library().cuCtxSynchronize()) in _KERNEL_FAULTS:
+        return RuntimeError(
+            f"cuFFT failed because an earlier kernel, of any library, ended in CUDA error {fault} "
+            f"({_KERNEL_FAULTS[fault]}). This process can no longer use the device: restart it. "
+            "To find that kernel, set CUDA_LAUNCH_BLOCKING=1."
+        )
     if status == _ALLOCATION_FAILED:
         return MemoryError(
             "cuFFT could not make or run a plan, most likely for lack of free bytes on the device. "

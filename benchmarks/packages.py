@@ -23,7 +23,6 @@ class Call(NamedTuple):
     module: str
     prepare: Callable[[float, str], Draw]
     bound: float  # on the relative difference between the two results
-    gpu_bound: float | None = None  # if it is another
 
 
 def _noise(random: np.random.Generator, *shape: int) -> np.ndarray:
@@ -121,8 +120,7 @@ _FIXED = {"curves": 1, "lengths": (1000, 1000), "fmin": 0.01, "fmax": 20, "Nf": 
 _SURVEY = {"curves": 100, "lengths": (50, 1000)}
 # In single precision, the bounds are FINUFFT's error.
 CALLS = {
-    # cuFINUFFT 2.5 spreads with another window than FINUFFT's, which moves the weights by 0.4%.
-    "mri-density": Call("mrinufft", _mri_density, 1e-4, gpu_bound=1e-2),
+    "mri-density": Call("mrinufft", _mri_density, 1e-4),
     "mri-sense": Call("mrinufft", _mri_sense, 1e-4),
     "mri-backend": Call("mrinufft", partial(_mri_sense, own_backend=True), 1e-4),
     "curve": Call("nifty_ls", partial(_periodograms, **_FIXED), 1e-6),

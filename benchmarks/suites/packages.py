@@ -57,8 +57,7 @@ def run(options: argparse.Namespace, device: Device, report: Report) -> None:
                 theirs, ours = (results[side] for side in _SIDES)
                 differences.append(np.linalg.norm(ours - theirs) / np.linalg.norm(theirs))
             difference = float(np.max(differences))
-            bound = (device.name == "cuda" and CALLS[name].gpu_bound) or CALLS[name].bound
-            report.failed |= not difference <= bound
+            report.failed |= not difference <= CALLS[name].bound
             peer, own = (statistics.median(times[side][1:]) for side in _SIDES)
             cells = milliseconds(peer), milliseconds(own), f"{peer / own:.2f}", f"{difference:.0e}"
             report.row(name, *cells)

@@ -1,4 +1,4 @@
-"""The drop-in's `spreadinterponly`, against the installed FINUFFT."""
+"""The drop-in's `spreadinterponly`, against the installed FINUFFT and cuFINUFFT's formula."""
 
 import itertools
 
@@ -7,8 +7,9 @@ import pytest
 
 from support.checks import assert_same_bytes, assert_within
 from support.samples import noise, uniform
+from support.semicircle import unit_semicircle
 from ungrid.compat import finufft as ours
-from ungrid.compat.finufft._window import width
+from ungrid.compat.finufft._window import finufft_width
 
 theirs = pytest.importorskip("finufft", minversion="2.6")
 
@@ -29,7 +30,8 @@ def test_the_width_is_finuffts(dim, dtype):
     for upsampfac, eps in itertools.product(factors, [1, *np.logspace(-1, -17, 13)]):
         plan = planned(theirs, 1, (32,) * dim, point, dtype, eps=eps, upsampfac=upsampfac)
         cells = np.count_nonzero(plan.execute(np.ones(1, dtype)))
-        assert width(eps, upsampfac, dim, dtype) == round(cells ** (1 / dim)), (upsampfac, eps)
+        width = finufft_width(eps, upsampfac, dim, dtype)
+        assert width == round(cells ** (1 / dim)), (upsampfac, eps)
 
 
 @pytest.mark.parametrize(
@@ -57,10 +59,33 @@ def test_both_directions_are_finuffts(backend, rng, shape, dtype, eps, options, 
     assert_same_bytes(backend.call(spread.execute_adjoint, grid), result)
 
 
-def test_either_name_and_no_upsampfac_mean_a_factor_of_2(rng):
+def test_no_upsampfac_means_a_factor_of_2(rng):
     x, c = uniform(rng, 50, 1)[:, 0], noise(rng, 50)
     expected = theirs.nufft1d1(x, c, 40, eps=1e-12, upsampfac=2, **OPTIONS)
-    assert_within(ours.nufft1d1(x, c, 40, eps=1e-12, gpu_spreadinterponly=1), expected, 1e-12)
+    assert_within(ours.nufft1d1(x, c, 40, eps=1e-12, spreadinterponly=1), expected, 1e-12)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "eps", "upsampfac", "width", "beta_per_cell"),
+    [
+        ("complex64", 1e-6, 2, 7, 2.30),
+        ("complex64", 1e-3, 0, 4, 2.38),
+        ("complex128", 1e-9, 1.25, 15, 0.97 * np.pi * 0.6),
+    ],
+)
+def test_the_gpu_name_has_cufinuffts_window(
+    backend, rng, dtype, eps, upsampfac, width, beta_per_cell
+):
+    columns, shape = uniform(rng, 300, 2).T.astype(np.finfo(dtype).dtype, order="C"), (32, 37)
+    first, second = (
+        unit_semicircle(x.astype(float), size, width, beta_per_cell * width)
+        for x, size in zip(columns, shape, strict=True)
+    )
+    plan = ours.Plan(1, shape, eps=eps, dtype=dtype, upsampfac=upsampfac, gpu_spreadinterponly=1)
+    plan.setpts(*backend.put(columns))
+    values, grid = noise(rng, 300, dtype), noise(rng, shape, dtype)
+    assert_within(backend.call(plan.execute, values), (first.T * values) @ second, eps)
+    assert_within(backend.call(plan.execute_adjoint, grid), (first @ grid * second).sum(1), eps)
 
 
 def test_type_3_ignores_it_as_finuffts_does(rng):

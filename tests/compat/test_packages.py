@@ -30,14 +30,23 @@ assert get_finufft_max_threads() == cores()
 ON_A_GPU = {
     "mrinufft": """
 import cupy, mrinufft
+from support.semicircle import unit_semicircle
+
+def pipe(points, shape):  # ten rounds with cuFINUFFT's window for eps=1e-6
+    axes = [unit_semicircle(x, size, 7, 2.3 * 7) for x, size in zip(points.T, shape)]
+    overlaps, weights = np.prod([axis @ axis.T for axis in axes], 0), np.ones(len(points))
+    for _ in range(10):
+        weights /= overlaps @ weights
+    return weights
 
 for shape in (32, 36), (16, 18, 20):
     first, second = uniform(rng, 4000, len(shape)).astype("float32").reshape(2, 2000, -1)
     image, maps = noise(rng, shape, "complex64"), noise(rng, (4, *shape), "complex64")
-    keywords = {"n_coils": 4, "smaps": maps, "density": True, "squeeze_dims": True}
-    operator = mrinufft.get_operator("cufinufft")(first, shape, n_trans=2, **keywords)
-    on_cpu = mrinufft.get_operator("finufft")(first, shape, **keywords)
-    assert_within(operator.density.get(), on_cpu.density, 1e-4)
+    keywords = {"n_coils": 4, "smaps": maps, "squeeze_dims": True}
+    operator = mrinufft.get_operator("cufinufft")(first, shape, n_trans=2, density=True, **keywords)
+    density, weights = operator.density.get(), pipe(first.astype(float), shape)
+    assert_within(density / density.sum(), weights / weights.sum(), 1e-4)
+    on_cpu = mrinufft.get_operator("finufft")(first, shape, density=density, **keywords)
     for samples in first, second:
         operator.samples = on_cpu.samples = samples
         exact = reference.type2(samples, maps * image) / operator.norm_factor
@@ -54,7 +63,11 @@ ours, on_cpu = (
 assert_within(ours.ravel(), on_cpu.ravel(), 1e-5)
 """,
     "nifty_ls": """
-import nifty_ls
+import cupy, nifty_ls
+
+# Its chi2 backend passes a stack of vectors to solve, which CuPy 14 refuses, as NumPy 2 does.
+solve = cupy.linalg.solve
+cupy.linalg.solve = lambda a, b: solve(a, b) if a.ndim == b.ndim else solve(a, b[..., None])[..., 0]
 
 t = np.sort(rng.uniform(0, 100, 300))
 y = np.sin(3 * t) + rng.standard_normal(300)

@@ -8,7 +8,7 @@ from support.samples import noise, uniform
 from support.semicircle import semicircle
 from ungrid._base.operation import Operation
 from ungrid._nufft.call import call
-from ungrid._parameters.foreign import semicircle_window, tol_for_width
+from ungrid._parameters.foreign import foreign_window, tol_for_width
 
 
 @pytest.mark.parametrize("width", range(2, 17))
@@ -18,7 +18,7 @@ def test_the_table_is_far_closer_to_the_formula_than_its_tolerance(width):
     points = (width / 2 - (offsets + 1) / 2) * np.pi / 16 - np.pi
     expected = semicircle(points, 32, width)[:, :width]
     bound = max(tol_for_width(width) / 100, 1e-14)
-    assert_within(semicircle_window(width).weights(offsets), expected, bound)
+    assert_within(foreign_window("semicircle", width, 2).weights(offsets), expected, bound)
 
 
 @pytest.mark.parametrize("to_grid", [True, False])

@@ -1,4 +1,4 @@
-"""The window of tensorflow-nufft, sharing no code with ungrid."""
+"""The windows of tensorflow-nufft and cuFINUFFT, sharing no code with ungrid."""
 
 import numpy as np
 
@@ -9,7 +9,12 @@ def semicircle(points, size, width):
     scale = (
         0.01 * width * (1 + np.exp(beta * np.sqrt(1 - (0.02 * np.arange(1, 100) - 1) ** 2)).sum())
     )
+    return unit_semicircle(points, size, width, beta) * (np.exp(beta) / scale)
+
+
+def unit_semicircle(points, size, width, beta):
+    """The same with a peak of 1."""
     u = (points[:, None] + np.pi) * size / (2 * np.pi)
     cells = np.ceil(u - width / 2) + np.arange(width)
-    weights = np.exp(beta * np.sqrt(1 - (2 * (cells - u) / width) ** 2)) / scale
+    weights = np.exp(beta * (np.sqrt(1 - (2 * (cells - u) / width) ** 2) - 1))
     return (weights[..., None] * (cells[..., None] % size == np.arange(size))).sum(axis=1)

@@ -9,8 +9,9 @@ Device = Literal["cpu", "cuda"]
 
 # "fast" is the NUFFT, "exact" the direct sum, "window" the spreading window with no FFT.
 # "extents" has only a table, which holds the bounds of the points and the frequencies.
-# "semicircle" is "window" with the table of tensorflow-nufft, and "prolate" with FINUFFT's.
-Method = Literal["fast", "exact", "window", "semicircle", "prolate", "extents"]
+Method = Literal["fast", "exact", "window", "semicircle", "prolate", "unit_semicircle", "extents"]
+# These are "window" with the tables of tensorflow-nufft, FINUFFT and cuFINUFFT.
+FOREIGN_WINDOWS = "semicircle", "prolate", "unit_semicircle"
 
 # The least tolerance that each precision reaches.
 SINGLE_LIMIT = 1e-6
@@ -68,7 +69,7 @@ class Operation(NamedTuple):
 
 def is_window(operation: Operation) -> bool:
     """Whether this is a spread or an interp: real weights, and no FFT."""
-    return operation.method in ("window", "semicircle", "prolate")
+    return operation.method == "window" or operation.method in FOREIGN_WINDOWS
 
 
 def is_below(tol: float, limit: float) -> bool:

@@ -17,11 +17,11 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from ungrid._base.float_mode import in_default_mode
-from ungrid._base.operation import SINGLE_LIMIT, Method, Shape, is_below
+from ungrid._base.operation import FOREIGN_WINDOWS, SINGLE_LIMIT, Method, Shape, is_below
 
 from .accuracy import predict_error
 from .curves import curves
-from .foreign import prolate_window, semicircle_window, width_for_tol
+from .foreign import foreign_window, width_for_tol
 from .window import Window, blank_window, spreading_window, transform_window
 
 MIN_WIDTH, MAX_WIDTH = 2, 16
@@ -103,7 +103,7 @@ def choose(
 
     An `oversampling` too low to reach `tol` is raised until it does.
     """
-    if method in ("semicircle", "prolate"):
+    if method in FOREIGN_WINDOWS:
         return _for_foreign(method, shape, tol, oversampling or 2.0)
     tol = max(tol, FLOOR)
     if method == "window":
@@ -266,7 +266,6 @@ def _for_spreading(shape: Shape, tol: float, oversampling: float) -> Parameters:
 
 def _for_foreign(method: Method, shape: Shape, tol: float, oversampling: float) -> Parameters:
     width = min(max(width_for_tol(tol), MIN_WIDTH), MAX_WIDTH)
-    is_prolate = method == "prolate"
-    window = prolate_window(width, oversampling) if is_prolate else semicircle_window(width)
+    window = foreign_window(method, width, oversampling)
     origin = tuple(size / 2 for size in shape)
     return Parameters(shape, shape, origin, window, is_below(tol, SINGLE_LIMIT))

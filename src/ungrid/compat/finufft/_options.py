@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
-from ungrid._base.operation import DOUBLE_LIMIT, AccuracyWarning, Shape
+from ungrid._base.operation import DOUBLE_LIMIT, AccuracyWarning, Method, Shape
 from ungrid._base.warnings import warn
 from ungrid._frameworks.meaning import check_meaning
 from ungrid._nufft.keywords import OVERSAMPLING_RANGE
@@ -42,7 +42,7 @@ class Options(NamedTuple):
     upsampfac: float | None
     limits: dict[str, Any]  # workers and max_batch
     fft_order: bool
-    window_only: bool
+    window: Method | None  # the one to only spread and interpolate with
     warns_of_eps: bool
     device: int | None
     stream: int | None
@@ -63,7 +63,7 @@ class Options(NamedTuple):
         if self.eps < 0.99 * EPSILONS[dtype]:  # 1.19e-7 still means single precision's own
             message = f"is below the rounding of {dtype}, and only {sure:.3g} is sure. Raise eps."
         elif self.upsampfac and wanted_width(max(self.eps, sure), self.upsampfac, dim) > MAX_WIDTH:
-            outcome = "it is missed" if self.window_only else "a finer grid is used"
+            outcome = "it is missed" if self.window else "a finer grid is used"
             message = f"needs more than upsampfac={self.upsampfac:g}, so {outcome}. Raise either."
         else:
             return
@@ -90,6 +90,7 @@ def translate(eps: Any, given: dict[str, Any]) -> Options:
         raise ArgumentError(f"modeord must be 0 (centered) or 1 (FFT order), not {modeord}.")
     warns = take("showwarn", default=1) != 0
     allows_too_small = take("allow_tol_too_small", "allow_eps_too_small") != 0
+    only_as_finufft, only_as_cufinufft = take("spreadinterponly"), take("gpu_spreadinterponly")
     options = Options(
         eps=_eps(eps, allows_too_small),
         upsampfac=_upsampfac(rest.pop("upsampfac", 0)),
@@ -98,7 +99,7 @@ def translate(eps: Any, given: dict[str, Any]) -> Options:
             "max_batch": max(take("maxbatchsize", "gpu_maxbatchsize"), 0) or None,
         },
         fft_order=modeord == 1,
-        window_only=take("spreadinterponly", "gpu_spreadinterponly") != 0,
+        window="unit_semicircle" if only_as_cufinufft else "prolate" if only_as_finufft else None,
         warns_of_eps=warns and not allows_too_small,
         device=take("gpu_device_id") if "gpu_device_id" in rest else None,
         stream=_stream(rest.pop("gpu_stream", None)),

@@ -59,7 +59,8 @@ class Plan:
     **kwargs
         `modeord`, `nthreads`, `upsampfac`, `maxbatchsize`, `spreadinterponly`, `showwarn`,
         `allow_tol_too_small`, `gpu_device_id` and `gpu_stream` have their effect, by either
-        library's name. The other options of both are accepted, and unknown ones warn.
+        library's name. `gpu_spreadinterponly` has cuFINUFFT's window, which is not FINUFFT's.
+        The other options of both are accepted, and unknown ones warn.
 
     Examples
     --------
@@ -213,7 +214,7 @@ class Plan:
 
     def _second_type(self, points: Array, dtype: str) -> ungrid.Plan | WindowPlan:
         """Type 1 is the adjoint of the type 2 that has the other sign."""
-        if self._options.window_only:
+        if self._options.window:
             return WindowPlan(points, self._n_modes, dtype, self._options)
         return ungrid.Plan(
             points,

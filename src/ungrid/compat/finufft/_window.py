@@ -1,6 +1,8 @@
-"""`spreadinterponly`: FINUFFT 2.6's window on the grid of the modes, with no FFT."""
+"""`spreadinterponly`: the window of FINUFFT or cuFINUFFT on the grid of the modes, with no FFT."""
 
 import math
+
+import numpy as np
 
 from ungrid._base.operation import Array, Operation, Shape
 from ungrid._frameworks import gather
@@ -23,8 +25,13 @@ class WindowPlan(Planned):
 
     def __init__(self, points: Array, shape: Shape, dtype: str, options: Options) -> None:
         upsampfac = options.upsampfac or 2.0  # FINUFFT would go by the density of the points
-        tol = tol_for_width(width(options.eps, upsampfac, len(shape), dtype))
-        self._operation = Operation("prolate", False, tol, upsampfac, **options.limits)
+        assert options.window
+        if options.window == "prolate":
+            width = finufft_width(options.eps, upsampfac, len(shape), dtype)
+        else:
+            width = cufinufft_width(options.eps, upsampfac, dtype)
+        tol = tol_for_width(width)
+        self._operation = Operation(options.window, False, tol, upsampfac, **options.limits)
         self._shape, self._extents = check_shape(shape), None
         xp, (points,) = gather(points=points)
         self._sort(xp, check_points(xp, points, shape), None)
@@ -36,11 +43,22 @@ class WindowPlan(Planned):
         return self._run("data", values, True)
 
 
-def width(eps: float, upsampfac: float, dim: int, dtype: str) -> int:
-    """The cells that FINUFFT gives its window."""
+def finufft_width(eps: float, upsampfac: float, dim: int, dtype: str) -> int:
+    """The cells that FINUFFT 2.6 gives its window."""
     wanted = wanted_width(max(eps, EPSILONS[dtype]), upsampfac, dim)
     most = MAX_WIDTH
     if dtype == "complex64":
         steps = round((upsampfac - _WIDER_FROM[dim - 1]) / _WIDER_STEP, 9)
         most = min(_SINGLE_WIDTH + max(1 + math.floor(steps), 0), most)
     return min(max(wanted, 2), most)
+
+
+def cufinufft_width(eps: float, upsampfac: float, dtype: str) -> int:
+    """The cells that cuFINUFFT 2.5 gives its window. It rounds each step to the data's dtype."""
+    real = np.finfo(dtype).dtype.type
+    tol = real(max(eps, EPSILONS[dtype]))
+    if upsampfac == 2:
+        wanted = -real(math.log10(tol / real(10)))
+    else:
+        wanted = real(-math.log(tol) / (math.pi * math.sqrt(1 - 1 / upsampfac)))
+    return min(max(math.ceil(wanted), 2), MAX_WIDTH)

@@ -58,7 +58,7 @@ class MRIUngrid(FourierOperatorBase):
         given = {name: value for name, value in kwargs.items() if name not in _IGNORED}
         isign = given.pop("isign", None)
         self._options = translate(eps, {"maxbatchsize": n_trans or 0, **given})
-        if self._options.window_only or self._options.stream is not None or isign is not None:
+        if self._options.window or self._options.stream is not None or isign is not None:
             raise ValueError(
                 "This backend has no spreadinterponly, gpu_stream or isign. Leave them out, or use "
                 "the finufft or cufinufft backend after ungrid.compat.install()."

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import ungrid
 from support import probe, reference, samples
 from support.checks import assert_same_bytes, assert_within
 from support.processes import run_python
@@ -154,3 +155,23 @@ def test_another_process(backend):
     expected = [f"{case} {probe.digest(backend, case)}" for case in cases]
     arguments = "-m", "support.probe", backend.xp.__name__, *cases
     assert run_python(*arguments, PYTHONHASHSEED=1, UNGRID_NUM_THREADS=1).splitlines() == expected
+
+
+@pytest.mark.parametrize(("dim", "dtype"), [(1, "complex64"), (2, "complex128"), (3, "complex64")])
+def test_sparse_sets_that_read_one_grid(rng, dim, dtype):
+    """They are merged: here in two runs of sets, whose first tile holds several merges."""
+    shape, sets, count = TILED_SHAPES[dim], (2, 600, 1), 40
+    points, lengths = samples.uniform(rng, count, dim, sets), rng.integers(0, count + 1, sets)
+    points[..., ::2, :] = 0.01 + points[..., ::2, :] / 1e4
+    points[np.arange(count) >= lengths[..., None]] = np.nan
+    modes, tol = noise(rng, (2, 1, 3, *shape), dtype), TOLS[dtype]
+    together = ungrid.type2(points, modes, lengths=lengths, tol=tol, workers=3)
+    limited = ungrid.type2(points, modes, lengths=lengths, tol=tol, max_batch=2)
+    assert_same_bytes(limited, together)
+    for first in range(0, 600, 15):  # too few to be merged
+        part = np.s_[:, first : first + 15]
+        apart = ungrid.type2(points[part], modes, lengths=lengths[part], tol=tol, max_batch=1)
+        assert_same_bytes(together[part], apart)
+    length = lengths[1, -1, 0]
+    exact = reference.type2(points[1, -1, 0, :length], modes[1, 0])
+    assert_within(together[1, -1, :, :length], exact, 2 * tol)

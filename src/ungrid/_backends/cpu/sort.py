@@ -24,7 +24,6 @@ from ..compiler.trace import (
     fma,
     lesser,
     loop,
-    repeat_while,
     select,
     when,
 )
@@ -33,9 +32,10 @@ from ..program import Status
 from ..views import View
 from . import layout
 from .copies import touch
-from .layout import HEADER, MAGIC, SPARE_RECORDS, TILE_BITS
+from .layout import HEADER, MAGIC, TILE_BITS
 from .lengths import argument, length_of
-from .records import Axis, cells_in_tile, encode, fold, make_axis
+from .ordering import Ordering, order_by_cell, ordering
+from .records import Axis, encode, fold, make_axis
 from .runtime.arguments import Private
 from .runtime.steps import Steps
 from .runtime.worker import Worker
@@ -53,8 +53,8 @@ _TILES = 128
 _POINT_TIME = 5
 # Words ahead of a tile's latest record that are prefetched: its next cache line.
 _AHEAD = 24
-# A word holds a point's bin in this many bits, and its rank within the bin above them.
-_KEY_BITS = 16
+# Fewer points in a tile share too few rows to repay their ordering.
+_LEAST_ORDERED = 32
 
 
 class _Record(NamedTuple):
@@ -121,10 +121,8 @@ def sort(
             builder.step(_accumulate, None, jobs, counts.size, chunks=chunks, tiles=walk.tiles)
         builder.step(_list_tiles, None, sets, sets * walk.records, chunks=chunks, **shared)
         builder.step(_bin, record, sets * each, time, placing=True, **binning)
-    bins = Private((1 << sum(geometry.tile_bits)) + 1, np.int32)
-    copy = Private((min(count, layout.SLICE) + SPARE_RECORDS) * (record.words + 1), np.int32)
-    jobs = sets * walk.pieces
-    builder.step(_order, record, jobs, time, uneven=True, bins=bins, copy=copy, **shared)
+    scratch = ordering(geometry, min(count, layout.SLICE))
+    builder.step(_order, record, sets * walk.pieces, time, uneven=True, scratch=scratch, **shared)
 
 
 def _bin(
@@ -275,36 +273,11 @@ def _list_tiles(_: None, worker: Worker, table: Buffer, walk: Walk, chunks: _Chu
         own[0], own[1], own[2] = MAGIC, placed.value, walk.stamp
 
 
-def _order(
-    record: _Record, worker: Worker, table: Buffer, walk: Walk, bins: Buffer, copy: Buffer
-) -> None:
-    """Sort each piece by cell, so that neighbours in the table share rows of the grid."""
-    dim, words = record
-    cells = 1 << sum(TILE_BITS[dim])
+def _order(record: _Record, worker: Worker, table: Buffer, walk: Walk, scratch: Ordering) -> None:
     for job in worker.jobs():
         point_set = PointSet(table, walk, job // walk.pieces)
         _, first, end = point_set.piece(job % walk.pieces)
         size, records = end - first, point_set.records(first)
-        # Few points get coarse bins: the time then follows the points, not the cells. Two cells
-        # along x always share their rows.
-        coarse = Variable(1)
-        for _ in repeat_while(lambda: cells >> coarse.value > 2 * size + 1):  # noqa: B023
-            coarse.value += 1
-        keys, lanes = copy.after(size * words), jit.lanes(np.int32)
-        bins.clear((cells >> coarse.value) + 1)
-        copy.copy_from(records, size * words)
-        for p in loop(0, size, lanes):
-            keys.store(
-                p, cells_in_tile(records.after(p * words), words, dim, lanes) >> coarse.value
-            )
-        for p in loop(0, size):
-            key = keys[p]
-            rank = bins[key + 1]
-            bins[key + 1], keys[p] = rank + 1, rank << _KEY_BITS | key
-        total = Variable(0)
-        for i in loop(0, cells >> coarse.value):
-            total.value += bins[i]
-            bins[i] = total.value
-        for p in loop(0, size):
-            rank = bins[keys[p] & ((1 << _KEY_BITS) - 1)] + (keys[p] >> _KEY_BITS)
-            records.store(rank * words, copy.load(p * words, words))
+        with when(size >= _LEAST_ORDERED):
+            scratch.records.copy_from(records, size * record.words)
+            order_by_cell(*record, scratch, size, records)

@@ -7,6 +7,7 @@ from . import (
     exact,
     gradient,
     phase,
+    plane_sums,
     search,
     short_axes,
     stacks,
@@ -39,7 +40,7 @@ class CpuBuilder(Steps):
 
     sum_short_axes = short_axes.sum_short_axes
     find_planes = stacks.find_planes
-    sum_planes = stacks.sum_planes
+    sum_planes = plane_sums.sum_planes
 
     find_bounds = bounds.find_bounds
     check_bounds = bounds.check_bounds

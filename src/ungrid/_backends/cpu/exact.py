@@ -32,7 +32,7 @@ from .waves import Turns, cos_and_sin, phase, reduced_turns
 # The side of a block, whose factors stay in the L2 cache. A wave costs as much as 15 products.
 _SIDE = 128
 # A product sums this many rows of this many complex vectors, which fill half of 16 registers.
-ROWS, VECTORS = 2, 2
+_ROWS, _VECTORS = 2, 2
 
 
 class _Problem(NamedTuple):
@@ -63,7 +63,7 @@ def sum_modes(
     item_time = count * (rows + 1) * columns * TERM_TIME
     threads = builder.share(operation.workers, waves_time + len(out) * item_time)
     across, width = -(-columns // _SIDE), min(columns + -columns % lanes, _SIDE)
-    job_rows = ROWS * min(-(-rows * across // (threads * ROWS)), -(-min(rows, _SIDE) // ROWS))
+    job_rows = _ROWS * min(-(-rows * across // (threads * _ROWS)), -(-min(rows, _SIDE) // _ROWS))
     with builder.temporaries():
         problem = _Problem(
             points=builder.dense(points, np.dtype("d")),
@@ -135,10 +135,10 @@ def _to_modes(
                 values.copy_from(data.after(2 * (item * problem.count + first)), 2 * size)
                 _weigh(row_waves, values, rows, size, weighted)
                 for column in loop(0, columns, lanes):
-                    for row in loop(0, rows, ROWS):
-                        starts = [2 * _SIDE * lesser(row + n, rows - 1) for n in range(ROWS)]
+                    for row in loop(0, rows, _ROWS):
+                        starts = [2 * _SIDE * lesser(row + n, rows - 1) for n in range(_ROWS)]
                         waves = column_waves.after(2 * column * _SIDE)
-                        for n, z in enumerate(product(weighted, starts, waves, size, lanes)):
+                        for n, z in enumerate(_product(weighted, starts, waves, size, lanes)):
                             at = 2 * ((item * job_rows + row + n) * width + column)
                             (Complex.load(sums, at, lanes) + z).store(sums, at)
 
@@ -152,7 +152,7 @@ def _to_modes(
 
 
 def _lanes() -> int:
-    return VECTORS * jit.lanes(np.float64)
+    return _VECTORS * jit.lanes(np.float64)
 
 
 def _find_turns(problem: _Problem, first: Value, size: Value) -> None:
@@ -189,7 +189,7 @@ def _weigh(row_waves: Buffer, values: Buffer, rows: Value, size: Value, weighted
             weighted.store(2 * (row * _SIDE + p), interleave([z.re, z.im]))
 
 
-def product(
+def _product(
     matrix: Buffer, starts: list[Value], waves: Buffer, depth: Value, lanes: int
 ) -> list[Complex]:
     """For each start: the sum of the complex numbers from there on, each times its waves."""

@@ -20,7 +20,6 @@ from ..compiler.trace import (
     Value,
     Variable,
     constant,
-    constants,
     fma,
     greater,
     lesser,
@@ -37,7 +36,7 @@ from .prices import MIRRORED_RUN, mirrored_time
 from .runtime.arguments import Private
 from .runtime.steps import Steps
 from .runtime.worker import Worker
-from .waves import Turns, cos_and_sin, phase, reduced_turns
+from .waves import Turns, cos_and_sin, phase, plus_i_times, reduced_turns
 
 # The first pair of a run, and its end.
 _Run = tuple[Value, Value]
@@ -136,7 +135,7 @@ def _sum(
                         top = (item * planes.size + plane) * rows.size
                         modes = data.after(2 * top * columns.size)
                         part = _sum_block(lanes, modes, rows, down, columns, across)
-                        part, at = _plus_i_times(part * cos, part * sin), 2 * lanes * item
+                        part, at = plus_i_times(part * cos, part * sin), 2 * lanes * item
                         sums.store(at, sums.load(at, 2 * lanes) + part.to(FLOAT64))
         for item in loop(0, results.items):
             for p in loop(0, lesser(results.count - first, lanes)):
@@ -194,12 +193,7 @@ class _Sum:
         self.odd.value = fma(high - low, sin, self.odd.value)
 
     def total(self) -> Value:
-        return _plus_i_times(self.even.value, self.odd.value)
-
-
-def _plus_i_times(a: Value, b: Value) -> Value:
-    swapped = b.shuffle([lane ^ 1 for lane in range(b.lanes)])
-    return fma(swapped, constants([-1.0, 1.0] * (b.lanes // 2), b.element), a)
+        return plus_i_times(self.even.value, self.odd.value)
 
 
 def _wave(numbers: Sequence[Value], turns: Sequence[Turns], element: Any) -> list[Value]:

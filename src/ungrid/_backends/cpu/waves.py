@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from ungrid._parameters.turns import INVERSE_TWO_PI
 
-from ..compiler.trace import Value, fma, math, select
+from ..compiler.trace import Value, constants, fma, math, select
 
 # Terms of each Taylor series that reach the rounding of float64, and of float32, at a quarter turn.
 _TERMS = {True: 11, False: 8}
@@ -53,3 +53,9 @@ def cos_and_sin(turns: Value, double: bool = True) -> tuple[Value, Value]:
         return total
 
     return series(0) * sign, series(1) * (rest * sign)
+
+
+def plus_i_times(a: Value, b: Value) -> Value:
+    """a + ib, for vectors of complex numbers."""
+    swapped = b.shuffle([lane ^ 1 for lane in range(b.lanes)])
+    return fma(swapped, constants([-1.0, 1.0] * (b.lanes // 2), b.element), a)

@@ -49,7 +49,7 @@ def describe(geometry: Geometry, stride: int, count: int) -> Walk:
 class PointSet:
     """One set's part of the table, inside a kernel."""
 
-    def __init__(self, table: Buffer, walk: Walk, number: Value) -> None:
+    def __init__(self, table: Buffer, walk: Walk, number: Number) -> None:
         self._own, self._walk = table.after(number * walk.stride), walk
         self.length = self._own[1]
 
@@ -58,7 +58,7 @@ class PointSet:
         is_foreign = (self._own[0] != MAGIC) | (self._own[2] != self._walk.stamp)
         worker.refuse(is_foreign | (self.length > self._walk.count), Status.FOREIGN_TABLE)
 
-    def records(self, first: Value) -> Buffer:
+    def records(self, first: Number) -> Buffer:
         return self._own.after(self._walk.records + first * self._walk.words)
 
     def points(self, tile: Value) -> tuple[Value, Value]:

@@ -112,7 +112,7 @@ def _as_python(nest):
                 first, at, stop = map(lane.value, (own.first, own.lanes.index, own.stop))
                 for negation, body in ("", own.inner), ("not ", own.body):
                     for branch in lane.guarded(f"{negation}{first} <= {at} < {stop}"):
-                        branch.add(totals, *body)
+                        branch.add(totals, [body])
         for part, total in enumerate(totals):
             cell.write(f"out[{cell.value(nest.address)} + {part}] = {total.value}")
     scope = {"f": _FUNCTIONS, "inf": np.inf, "nan": np.nan}

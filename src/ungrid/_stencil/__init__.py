@@ -12,6 +12,7 @@ formula, derivatives    terms that are combined into a result; their tangents an
 op, outside             all that as an op of every framework; its error for a bad index
 
 From a formula to a kernel:
+stages                  splits a formula of many terms into simpler ones
 owners                  solves each term for the cell that it falls on
 outline, interior, nest the index of the lanes; where they meet no edge; the loops
 steps                   the program: tables, copies, pieces and checks

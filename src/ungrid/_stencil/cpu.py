@@ -129,8 +129,7 @@ def _cells(walk: Lanes, spans: list[Span]) -> Iterator[Lanes]:
 def _across(walk: Lanes, out: Buffer, lane: Loop, start: Value, stop: Value) -> None:
     for vector, bodies in _vectors(walk, walk.nest.sums, lane, start, stop):
         totals = vector.totals()
-        for body in bodies:
-            vector.add(totals, *body)
+        vector.add(totals, bodies)
         vector.store(out, [total.value for total in totals])
 
 
@@ -141,8 +140,8 @@ def _along(walk: Lanes, out: Buffer) -> None:
     for own in walk.nest.sums:
         for inner in walk.enter(own.outer, own):
             ends = inner.value(own.lanes.start), inner.value(own.lanes.stop)
-            for vector, (body,) in _vectors(inner, [own], own.lanes, *ends):
-                vector.add(totals[vector.width], *body)
+            for vector, bodies in _vectors(inner, [own], own.lanes, *ends):
+                vector.add(totals[vector.width], bodies)
     parts = [total.value for total in totals[width]]
     while half := parts[0].lanes // 2:
         halves = [[part.shuffle(range(at, at + half)) for part in parts] for at in (0, half)]

@@ -5,8 +5,8 @@ the cotangent. Both are linear in it, so that each is the other's transpose.
 from collections.abc import Callable, Mapping
 
 from .arithmetic import ONE, Parts, as_number, sign
-from .formula import Formula, Term
-from .nodes import ZERO, Node, below, compare, real, where
+from .formula import Formula, Term, unbounded
+from .nodes import ZERO, Node, below, compare, linear, real, where
 
 
 def tangent(formula: Formula, number: int) -> Formula:
@@ -34,7 +34,9 @@ def cotangent(formula: Formula, number: int, conjugates: bool) -> Formula:
             for which, (part, seed) in enumerate(zip(parts, seeds, strict=True)):
                 (change,) = _changes((part,), {read: seed})
                 totals[own] += change if conjugates or which == own else -change
-    terms = [Term(left, tuple(totals[: operand.part_count])) for left, totals in places.items()]
+    # In the order of their shifts, neighbours have the same tests at the edges.
+    lefts = sorted(places, key=lambda left: [linear(unbounded(at))[0] for at in left])
+    terms = [Term(left, tuple(places[left][: operand.part_count])) for left in lefts]
     operands = *formula.operands, result
     return _with_terms(formula._replace(operands=operands, result=operand), terms)
 

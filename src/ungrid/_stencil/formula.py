@@ -31,6 +31,8 @@ from .nodes import (
 COMBINE = {"sum": "add", "prod": "multiply", "max": "maximum", "min": "minimum"}
 IDENTITY = {"sum": 0.0, "prod": 1.0, "max": float("-inf"), "min": float("inf")}
 INTEGERS = "i"
+# The rules that take a position from outside to a place inside.
+FOLDS = "wrap", "clamp", "reflect"
 
 
 class Operand(NamedTuple):
@@ -101,7 +103,7 @@ def flat_position(positions: Sequence[Node], shape: Sequence[Node]) -> tuple[Nod
 def placed(position: Node) -> Node:
     """Where its rule puts a position. The rules that put it nowhere leave it as it is."""
     rule, at = rule_of(position), unbounded(position)
-    if rule not in ("wrap", "clamp", "reflect"):
+    if rule not in FOLDS:
         return at
     length = position.operands[1]
     if rule == "wrap":

@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from .arithmetic import Parts
-from .formula import INTEGERS, Formula, Operand, flat_position, rule_of
+from .formula import FOLDS, INTEGERS, Formula, Operand, flat_position, rule_of
 from .interior import Steps, interior
 from .nodes import (
     TRUE,
@@ -104,7 +104,7 @@ def _sum(formula: Formula, plan: Outline, number: int, lanes: Loop, loader: "_Lo
         )
     steps, parts, first, stop = interior(lanes, *unfolded)
     moved = [node for node in below(body.parts) if lanes.index in node.indices]
-    folds = any(rule_of(node) in ("wrap", "clamp", "reflect") for node in moved)
+    folds = any(rule_of(node) in FOLDS for node in moved)
     body, simple = (loader.body(each, lanes.index, share) for each in (body, Body(steps, parts)))
     return Sum(outer, lanes, body, simple, first, stop, folds)
 
@@ -143,7 +143,14 @@ class _Loader:
         def lowered(nodes: Iterable[Node]) -> tuple[Node, ...]:
             return rewrite(nodes, lambda n: self._load(n, lanes, share) if n.kind == "read" else n)
 
-        steps = [Loop(*lowered(s)) if isinstance(s, Loop) else lowered([s])[0] for s in body.steps]
+        steps: list[Loop | Node] = []
+        for step in body.steps:
+            if isinstance(step, Loop):
+                steps.append(Loop(*lowered(step)))
+            elif steps and isinstance(last := steps[-1], Node) and last.indices == step.indices:
+                steps[-1] = last & lowered([step])[0]  # one branch is quicker to compile
+            else:
+                steps += lowered([step])
         return Body(tuple(steps), lowered(body.parts))
 
     def _load(self, read: Node, lanes: Node, share: Share) -> Node:

@@ -85,7 +85,11 @@ def moved_axis(read: Node, lanes: Node, share: Share) -> int | None:
     axes = [axis for axis, position in enumerate(read.operands) if lanes in position.indices]
     if read.type == "int" or len(axes) != 1 or not _is_apart(read, lanes):
         return None
-    reads = [node for node in below(share.parts) if node.kind == "read"]
-    indices = {each for other in reads for position in _named(other) for each in position.indices}
     is_steady = lanes in linear(unbounded(read.operands[axes[0]]))[1]
-    return axes[0] if is_steady and len(indices) > len(_named(read)) else None
+    return axes[0] if is_steady and _index_count(share.parts) > len(_named(read)) else None
+
+
+@lru_cache(maxsize=16)
+def _index_count(parts: tuple[Node, ...]) -> int:
+    reads = [node for node in below(parts) if node.kind == "read"]
+    return len({each for read in reads for position in _named(read) for each in position.indices})

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from .arithmetic import Parts
-from .formula import INTEGERS, Formula, Operand, Term, flat_position, rule_of, unbounded
+from .formula import FOLDS, INTEGERS, Formula, Operand, Term, flat_position, rule_of, unbounded
 from .nodes import (
     TRUE,
     Node,
@@ -69,7 +69,7 @@ def collect(
     """
     solver = _Solver(formula, by_length)
     axes = dict(enumerate(term.left))
-    while irregular := [axis for axis in axes if not _is_regular(axes[axis])]:
+    while irregular := [axis for axis in axes if not is_regular(axes[axis])]:
         solver.look_up(_entangled(axes, irregular[0]), axes, tables)
     while axes:
         axis = min(axes, key=lambda axis: len(axes[axis].indices - solver.values.keys()))
@@ -80,7 +80,7 @@ def collect(
     return Share(tuple(solver.loops), free, guards, substitute(term.parts, solver.values))
 
 
-def _is_regular(position: Node) -> bool:
+def is_regular(position: Node) -> bool:
     atoms = linear(unbounded(position))[1]
     return all(atom.kind == "index" or not (atom.indices or atom.reads) for atom in atoms)
 
@@ -90,7 +90,7 @@ def _entangled(axes: dict[int, Node], first: int) -> list[int]:
     indices = set(axes[first].indices)
     for _ in axes:
         for position in axes.values():
-            if not _is_regular(position) and indices & position.indices:
+            if not is_regular(position) and indices & position.indices:
                 indices |= position.indices
     settled = [axis for axis, at in axes.items() if at.indices and at.indices <= indices]
     return sorted({first, *settled})
@@ -145,10 +145,10 @@ class _Solver:
     def _image(self, axis: int, position: Node, is_unfolded: bool) -> Node:
         """Each position that the axis's rule takes to the cell, in turn."""
         cell, rule = self._cells[axis], rule_of(position)
-        if rule not in ("wrap", "clamp", "reflect"):
+        if rule not in FOLDS:
             return cell
         at, length = position.operands
-        (low, high), last, turn = self._extremes(at), length - 1, index(f"image{axis}")
+        (low, high), last, turn = extremes(self._formula, at), length - 1, index(f"image{axis}")
         if is_unfolded:
             margins = {
                 "wrap": (cell + last - high, low + last - cell),
@@ -170,14 +170,16 @@ class _Solver:
         self.guards.append(compare("less", within, period))  # an edge is not repeated
         return within + turn * period
 
-    def _extremes(self, at: Node) -> tuple[Node, Node]:
-        strides = linear(at)[1]
-        ends = {each: self._formula.counts[each.value] - 1 for each in at.indices}
-        low, high = (
-            substitute([at], {i: ends[i] if strides[i] * way > 0 else _NOUGHT for i in ends})[0]
-            for way in (-1, 1)
-        )
-        return low, high
+
+def extremes(formula: Formula, at: Node) -> tuple[Node, Node]:
+    """The lowest and the highest value of a regular position."""
+    strides = linear(at)[1]
+    ends = {each: formula.counts[each.value] - 1 for each in at.indices}
+    low, high = (
+        substitute([at], {i: ends[i] if strides[i] * way > 0 else _NOUGHT for i in ends})[0]
+        for way in (-1, 1)
+    )
+    return low, high
 
 
 def _table(formula: Formula, numbers: list[int], positions: list[Node], shape: list[Node]) -> Table:

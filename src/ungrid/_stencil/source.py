@@ -102,8 +102,7 @@ class _Printer(Walk):
         walk.hoist(*[own.body for own in nest.sums])
         for inner in walk._lanes(nest.cells[-1], lane):
             totals = inner.totals()
-            for own in nest.sums:
-                inner.add(totals, *own.body)
+            inner.add(totals, [own.body for own in nest.sums])
             inner._store([total.value for total in totals])
 
     def _along(self, lane: str) -> None:
@@ -111,7 +110,7 @@ class _Printer(Walk):
         for own in self.nest.sums:
             for outer in self.enter(own.outer, own.lanes, own.body):
                 for inner in outer._lanes(own.lanes, lane):
-                    inner.add(totals, *own.body)
+                    inner.add(totals, [own.body])
         parts = [total.value for total in totals]
         for halving in range(1, WARP.bit_length()):
             shuffles = [f"__shfl_down_sync(ALL_LANES, {part}, {WARP >> halving})" for part in parts]

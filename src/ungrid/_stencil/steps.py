@@ -15,6 +15,7 @@ from .nest import PIECES, Nest, lower, piece_length
 from .nodes import TRUE, ZERO, Node, index, number, size, where
 from .outline import Outline, batch_axes, outline
 from .owners import Table, over
+from .stages import share_out, unfold
 
 # An axis with fewer values leaves most of a vector's lanes idle.
 _SHORT = 12
@@ -61,7 +62,7 @@ def add_steps(
         return
     formula = broadcast(formula, sizes)
     arrays = [builder.dense(a, np.dtype(np.int64)) if _is_narrow(a) else a for a in arrays]
-    program.write(formula, arrays, out)
+    program.write_in_stages(formula, arrays, out)
     if checks := _checks(formula):
         faults = builder.empty((len(checks),), np.float32)
         for place, check in enumerate(checks):
@@ -89,6 +90,22 @@ def _is_narrow(array: View) -> bool:
 class _Program:
     def __init__(self, builder: Any, kernels: Kernels, sizes: Sizes) -> None:
         self._builder, self._kernels, self._sizes = builder, kernels, sizes
+
+    def write_in_stages(self, formula: Formula, arrays: list[View], out: View) -> None:
+        with self._builder.temporaries():
+            stored, formula = share_out(formula)
+            for each in stored:
+                arrays = [*arrays, self._written(each, arrays)]
+            if unfolded := unfold(formula, self._sizes):
+                wider = _Program(self._builder, self._kernels, unfolded.sizes)
+                wider.write(unfolded.fold, [wider._written(unfolded.wide, arrays)], out)
+            else:
+                self.write(formula, arrays, out)
+
+    def _written(self, formula: Formula, arrays: list[View]) -> View:
+        shape = tuple(measure(formula.result.shape, self._sizes))
+        self.write(formula, arrays, out := self._builder.empty(shape, formula.result.char))
+        return out
 
     def write(
         self, formula: Formula, arrays: list[View], out: View, of_pieces: bool = False

@@ -1,13 +1,14 @@
 """One walk through a nest, for both devices. A subclass emits the code of each thing it meets."""
 
 import copy
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
 from . import arithmetic
 from .formula import COMBINE, IDENTITY, INTEGERS
 from .interior import Steps
-from .nest import Nest, nodes_of
+from .nest import Body, Nest, nodes_of
 from .nodes import Node, below, integer, number
 from .owners import Loop
 
@@ -76,7 +77,17 @@ class Walk:
         parts = empty[: 2 if self.nest.char in "FD" else 1]
         return [self.variable(self.value(number(part))) for part in parts]
 
-    def add(self, totals: list[Any], steps: Steps, parts: Sequence[Node]) -> None:
+    def add(self, totals: list[Any], bodies: Sequence[Body]) -> None:
+        """Neighbours that begin with the same guard share it."""
+        for guard, group in itertools.groupby(bodies, _first_guard):
+            if guard:
+                for inner in self.guarded(self.value(guard)):
+                    inner.add(totals, [Body(steps[1:], parts) for steps, parts in group])
+            else:
+                for body in group:
+                    self._add(totals, *body)
+
+    def _add(self, totals: list[Any], steps: Steps, parts: Sequence[Node]) -> None:
         for inner in self.enter(steps, tuple(parts)):
             values = [inner.value(part) for part in parts]
             combined = inner.combine([total.value for total in totals], values)
@@ -91,3 +102,7 @@ class Walk:
         inner = self.fork(dict(zip(parts, first + second, strict=True)))
         halves = tuple(parts[: len(first)]), tuple(parts[len(first) :])
         return [*map(inner.value, arithmetic.apply(COMBINE[self.nest.reduce], *halves))]
+
+
+def _first_guard(body: Body) -> Node | None:
+    return body.steps[0] if body.steps and isinstance(body.steps[0], Node) else None

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from functools import lru_cache, reduce
+from functools import lru_cache, partial, reduce
 from typing import Any
 
 import numpy as np
@@ -29,7 +29,7 @@ from ungrid._backends.views import View
 from .formula import measure
 from .lanes import Lanes
 from .nest import Body, Nest, Sum, nodes_of
-from .nodes import Node, below, number
+from .nodes import Node, below, linear, number
 from .owners import Loop
 from .steps import Sizes, blocks, cut
 
@@ -39,7 +39,9 @@ MOST_PARTIALS = 2**22
 # The terms in a job: enough to hide the divisions that find its cells.
 _JOB = 2**15
 # Vectors side by side hide the latency of a sum's additions. So many, for up to so many values.
-_SIDE_BY_SIDE = {8: 3, 4: 24}
+_ACROSS, _ALONG = {8: 3, 4: 24, 2: 24}, {4: 4}
+# Rows whose pitch is a power of 2 share few places in the cache. So many still fit.
+_STRIP = 8
 # Rough nanoseconds for a byte of a result, for a byte of a value in a term, and for a sorted key.
 _WRITE_TIME, _VALUE_TIME, _KEY_TIME = 0.03, 0.004, 4
 
@@ -55,8 +57,14 @@ def launch(
     builder: Steps, nest: Nest, sizes: Sizes, arrays: list[View], out: View, terms: int
 ) -> None:
     counts = measure([cell.stop for cell in nest.cells], sizes)
-    least = 1 if nest.along else _widest(nest)
-    sides = cut(counts, -(-_JOB // (terms * least)) * least)
+    least = 1 if nest.along else _widths(nest)[0]
+    room = -(-_JOB // (terms * least)) * least
+    if (near := _crossed(nest)) is None or counts[near] < _STRIP:
+        sides = cut(counts, room)
+    else:  # a strip, so that the lines which it loads are still cached for their next numbers
+        last = min(counts[-1], max(_STRIP, least))
+        *sides, down = cut([*counts[:near], *counts[near + 1 : -1], counts[near]], room // last)
+        sides = [*sides[:near], down, *sides[near:], last]
     time = out.nbytes * (_WRITE_TIME + terms * _value_count(nest) * _VALUE_TIME)
     builder.share(None, time)
     builder.step(
@@ -77,14 +85,30 @@ def _value_count(nest: Nest) -> int:
     return sum(node.type == "real" for node in below(parts))
 
 
-def _widest(nest: Nest) -> int:
-    """Where lanes are masked or gathered, additions are not what takes the time."""
-    steps, lane = [step for own in nest.sums for step in own.inner.steps], nest.cells[-1].index
-    is_masked = any(isinstance(step, Node) and lane in step.indices for step in steps)
-    if nest.along or is_masked or not any(isinstance(step, Loop) for step in steps):
-        return lanes(nest.char)
-    fitting = [count for count, most in _SIDE_BY_SIDE.items() if _value_count(nest) <= most]
-    return lanes(nest.char) * max(fitting, default=1)
+@lru_cache(maxsize=256)
+def _widths(nest: Nest) -> list[int]:
+    """Of the interior's vectors, from the widest. Where lanes are masked or gathered, additions are
+    not what takes the time.
+    """
+    steps = [step for own in nest.sums for step in own.inner.steps]
+    moving = {own.lanes.index for own in nest.sums}
+    is_masked = any(isinstance(step, Node) and moving & step.indices for step in steps)
+    has_chain = nest.along or any(isinstance(step, Loop) for step in steps)
+    most = _ALONG if nest.along else _ACROSS
+    counts = [count for count in most if _value_count(nest) <= most[count]]
+    counts = counts if has_chain and not is_masked else []
+    return [count * lanes(nest.char) for count in counts + [1] * (nest.along or not counts)]
+
+
+@lru_cache(maxsize=256)
+def _crossed(nest: Nest) -> int | None:
+    """If the lanes read down an array's columns, the axis of the cells that goes along its rows."""
+    cells = [cell.index for cell in nest.cells]
+    loads = [node for node in below(nodes_of(nest.sums)) if node.kind == "load"]
+    for at in [load.operands[0] for load in loads if cells[-1] in load.indices and not nest.along]:
+        if cells[-1] not in (atoms := linear(at)[1]) and (near := atoms.keys() & cells):
+            return min(map(cells.index, near))
+    return None
 
 
 def _formula(
@@ -136,18 +160,29 @@ def _across(walk: Lanes, out: Buffer, lane: Loop, start: Value, stop: Value) -> 
 def _along(walk: Lanes, out: Buffer) -> None:
     """Each lane has a total of its own. They are combined by halves, then with the edges' total."""
     width = lanes(walk.nest.char)
-    totals = {0: walk.totals(), width: walk.widened(width).totals()}
+    whole = walk.widened(width)
+    edges, totals = walk.totals(), whole.totals()
     for own in walk.nest.sums:
         for inner in walk.enter(own.outer, own):
             ends = inner.value(own.lanes.start), inner.value(own.lanes.stop)
             for vector, bodies in _vectors(inner, [own], own.lanes, *ends):
-                vector.add(totals[vector.width], bodies)
-    parts = [total.value for total in totals[width]]
-    while half := parts[0].lanes // 2:
+                if vector.width <= width:
+                    vector.add(totals if vector.width else edges, bodies)
+                    continue
+                vector.add(wide := vector.totals(), bodies)
+                sums = whole.combine([total.value for total in totals], _halved(walk, wide, width))
+                for total, value in zip(totals, sums, strict=True):
+                    total.value = value
+    parts = [part.first() for part in _halved(walk, totals, 1)]
+    walk.store(out, walk.combine(parts, [total.value for total in edges]))
+
+
+def _halved(walk: Lanes, totals: list[Variable], width: int) -> list[Value]:
+    parts = [total.value for total in totals]
+    while (half := parts[0].lanes // 2) >= width:
         halves = [[part.shuffle(range(at, at + half)) for part in parts] for at in (0, half)]
         parts = walk.combine(*halves)
-    edges = [total.value for total in totals[0]]
-    walk.store(out, walk.combine([part.first() for part in parts], edges))
+    return parts
 
 
 def _vectors(
@@ -170,14 +205,18 @@ def _vectors(
         return
     first = reduce(greater, [walk.value(own.first) for own in sums], start)
     last = reduce(lesser, [walk.value(own.stop) for own in sums], stop)
-    wide = _widest(walk.nest)
-    # Cells may be written twice, so the last wide vector may overlap the one before it.
-    enough = wide if walk.nest.along else select(last - first >= wide, width, wide)
+
+    def is_room(wide: int) -> Value:
+        """Cells may be written twice, so the last vector may overlap the one before it."""
+        enough = wide if walk.nest.along else select(last - first >= wide, wide // 2 + 1, wide)
+        return (here.value >= first) & (last - here.value >= enough)
+
     for _ in repeat_while(lambda: here.value < stop):
-        for _ in repeat_while(lambda: (here.value >= first) & (last - here.value >= enough)):
-            here.value = lesser(here.value, last - wide)
-            yield walk.at(lane.index, here.value, wide), inner
-            here.value += wide
+        for wide in _widths(walk.nest):
+            for _ in repeat_while(partial(is_room, wide)):
+                here.value = lesser(here.value, last - wide)
+                yield walk.at(lane.index, here.value, wide), inner
+                here.value += wide
         position = here.value
         if part_ways(whole) or any(own.folds for own in sums):
             is_interior = (position >= first) & (position < last)

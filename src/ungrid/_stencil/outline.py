@@ -5,7 +5,6 @@ them idle, they go along one cell's sum instead. That sets the order of addition
 no say in it.
 """
 
-from collections.abc import Iterable
 from functools import lru_cache, partial
 from typing import NamedTuple
 
@@ -27,30 +26,46 @@ def batch_axes(formula: Formula) -> set[int]:
     return {axis for left in lefts for axis, at in enumerate(left) if rule_of(at) == "batch"}
 
 
+class _Cost(NamedTuple):
+    """Of a choice of lanes. The worst comes first."""
+
+    is_short: bool
+    scattered: int  # reads and stores
+    is_cramped: bool  # too few for vectors side by side
+    has_edges: bool  # and few
+
+
 @lru_cache(maxsize=256)
 def outline(
-    formula: Formula, by_length: tuple[int, ...], short: frozenset[Node], may_go_along: bool
+    formula: Formula,
+    by_length: tuple[int, ...],
+    short: frozenset[Node],
+    modest: frozenset[Node],
+    may_go_along: bool,
 ) -> Outline:
-    """`short` holds the counts and lengths that would leave most lanes idle."""
+    """`short` holds the counts and lengths that would leave most lanes idle, and `modest` those
+    that fill only a few vectors.
+    """
     tables: list[Table] = []
     shares = tuple([collect(formula, term, by_length, tables) for term in formula.terms])
     cells, batch = cells_of(formula), batch_axes(formula)
     axes = [axis for axis, cell in enumerate(cells) if cell.indices]
     named = {cells[axis]: formula.result.shape[axis] for axis in axes if axis not in batch}
 
-    def cost(share: Share, lanes: Node) -> tuple[bool, int]:
-        """Whether the lanes are few, and how many reads they scatter."""
+    def cost(share: Share, lanes: Node) -> _Cost:
         lengths = named | {each: formula.counts[each.value] for each in share.free}
         long = {each for each, length in lengths.items() if length not in short}
         # A transposed copy costs next to nothing if a long index reads it again and again.
         apart = [read for read in below(share.parts) if _is_apart(read, lanes)]
         dear = [r for r in apart if moved_axis(r, lanes, share) is None or long <= r.indices]
-        return lanes not in long, len(dear)
+        is_cramped = lengths[lanes] in modest and not long.isdisjoint(share.free)
+        has_edges = is_cramped and any(lanes in guard.indices for guard in share.guards)
+        return _Cost(lanes not in long, len(dear), is_cramped, has_edges)
 
-    def across(cell: Node) -> tuple[bool, int]:
-        is_short, scattered = _total([cost(share, cell) for share in shares])
+    def across(cell: Node) -> _Cost:
+        total = _total([cost(share, cell) for share in shares])
         has_sum = any(share.free for share in shares)  # which hides a scattered store
-        return is_short, scattered + (cell != [*named][-1] and not has_sum)
+        return total._replace(scattered=total.scattered + (cell != [*named][-1] and not has_sum))
 
     best = min(reversed(named), key=across, default=None)
     if may_go_along and not tables and any(share.free for share in shares):
@@ -66,9 +81,9 @@ def outline(
     return Outline(False, best, shares, tuple(tables), by_length)
 
 
-def _total(costs: Iterable[tuple[bool, int]]) -> tuple[bool, int]:
-    costs = list(costs)
-    return any(is_short for is_short, _ in costs), sum(count for _, count in costs)
+def _total(costs: list[_Cost]) -> _Cost:
+    short, scattered, cramped, edges = zip(_Cost(False, 0, False, False), *costs, strict=True)
+    return _Cost(any(short), sum(scattered), any(cramped), any(edges))
 
 
 def _named(read: Node) -> list[Node]:

@@ -17,8 +17,8 @@ from .outline import Outline, batch_axes, outline
 from .owners import Table, over
 from .stages import share_out, unfold
 
-# An axis with fewer values leaves most of a vector's lanes idle.
-_SHORT = 12
+# An axis with fewer values leaves most of a vector's lanes idle, or fills only a few vectors.
+_SHORT = 12, 48
 # A longer chain of additions is made in double precision.
 _LONG_CHAIN = 2**13
 # From so many pieces on, the lanes share out one cell's pieces.
@@ -116,8 +116,9 @@ class _Program:
         known = dict(zip(lengths, measure(lengths, self._sizes), strict=True))
         counts = [known[count] for count in formula.counts]
         by_length = tuple(sorted(range(len(counts)), key=counts.__getitem__))
-        short = frozenset([length for length in known if known[length] < _SHORT])
-        plan = outline(formula, by_length, short, not of_pieces or counts[0] >= _MANY_PIECES)
+        short, modest = (frozenset([n for n in known if known[n] < top]) for top in _SHORT)
+        may_go_along = not of_pieces or counts[0] >= _MANY_PIECES
+        plan = outline(formula, by_length, short, modest, may_go_along)
         batch = batch_axes(formula)
         cells = math.prod(known[n] for a, n in enumerate(formula.result.shape) if a not in batch)
         sizes, terms, chain = self._pieces(plan, counts, cells, formula.result.char)

@@ -23,7 +23,7 @@ SLOW = re.compile(
     | cli/test_fuzz
     | gradients/test_(?!gradients.py::test_first_order)
     | frameworks/test_(dask_cluster|jax_arguments|jax_devices|tensorflow_s|torch_compile)
-    | stencil/test_stencil_(fuzz|kernels) | frameworks/test_stencil_
+    | stencil/test_stencil_(fuzz|kernels|large) | frameworks/test_stencil_
     | nufft/test_hazards_(everywhere|points)
     | project/test_(benchmarks|docs|example|packaging|soak|torch_example)""",
     re.VERBOSE,

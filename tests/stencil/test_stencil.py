@@ -273,3 +273,23 @@ def test_the_cuda_sum_compiles(char):
     from ungrid._backends.cuda import source
 
     assert set(compile_for(75, source.sums(char))) == {"sum_pieces"}
+
+
+def test_a_repeated_call_heeds_what_its_signature_does_not_hold(rng):
+    x, n = rng.random((5, 4), np.float32), np.array([2, 0])
+    for given, c in (
+        (x, 0.5),
+        (x + 1, 3.0),
+        (np.asfortranarray(x), -2.0),
+        (x, 1e300),
+        (x, 2),
+        (x, 3),
+    ):
+        with np.errstate(over="ignore"):
+            expected = given[n] * np.float32(c)
+        np.testing.assert_array_equal(
+            stencil("y[k,j] = x[n[k],j] * c", x=given, n=n, c=c), expected
+        )
+    with pytest.raises(ValueError, match=r"n\[0\] is 5"):
+        stencil("y[k,j] = x[n[k],j] * c", x=x, n=n + 3, c=0.5)
+    assert [type(stencil("s = x[i,j]", x=x)) for _ in range(2)] == [np.float32] * 2

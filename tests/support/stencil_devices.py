@@ -50,6 +50,7 @@ class _Host:
             return (run if isinstance(kind, op._Stencil) else original)(memory, kind, *arguments)
 
         patch(Memory, "run", routed)
+        patch("ungrid._stencil.call.run_tiny", lambda *_: None)
         return self
 
     def empty(self, shape, dtype):

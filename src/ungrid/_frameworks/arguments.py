@@ -81,6 +81,8 @@ def _signature(array: Any) -> Hashable:
         return array.shape, array.dtype
     if array is None or kind is float or kind is complex:
         return kind.__name__
+    if kind is int or kind is range or (kind is tuple and all(type(n) is int for n in array)):
+        return kind.__name__, array  # a stencil's shifts, ranges and shapes
     return namespace_of(array).signature(array)
 
 

@@ -14,6 +14,8 @@ from .op import Op
 from .programs import fail, find, prepare
 
 BYTE = np.dtype(np.uint8)
+# Bytes of scratch. A call that takes more does not notice Python.
+_TINY = 1 << 16
 
 
 class Memory:
@@ -90,3 +92,23 @@ class Memory:
 
 
 HOST = Memory()
+
+
+def run_tiny(op: Op, forms: tuple, operands: Sequence[np.ndarray], settings: Any) -> Array | None:
+    """The one result of `HOST.run`, in two thirds of its time, for operands of these `forms`.
+
+    None unless the program is built and small, and the operands need no copy.
+    """
+    found = find(op, "cpu", 0, forms, settings)
+    if found is None or (program := found[1]).scratch_bytes > _TINY or program.warnings:
+        return None
+    scratch, result = memory.empty(program.scratch_bytes, BYTE), memory.empty(*found[0][0])
+    addresses = [memory.address(scratch)]
+    for array in operands:
+        if not ((flags := array.flags).c_contiguous and flags.aligned):
+            return None
+        addresses.append(memory.address(array))
+    addresses.append(memory.address(result))
+    if status := program.run(0, True, addresses):
+        fail(program, status, op, settings, operands.__getitem__)
+    return result

@@ -10,7 +10,6 @@ from .call import Call
 from .formula import COMBINE
 from .keywords import sort_out
 
-_FIXED = (int, range, tuple)
 _BOUNDARIES = ("valid", "wrap", "clamp", "zero", "reflect")
 _REDUCTIONS = tuple(COMBINE)
 
@@ -66,18 +65,9 @@ def stencil(
         raise TypeError(f"expression must be a string, not {type(expression).__name__}.")
     if type(boundary) is not str or type(reduce) is not str:  # they must be hashable
         boundary = _choices(boundary, reduce)
-    # Integers, ranges and shapes count by their values, and the others by their signatures.
-    fixed, others = [], []
-    for name, value in arrays.items():
-        is_fixed = type(value) in _FIXED and _is_fixed(value)
-        fixed.append((name, value) if is_fixed else name)
-        others.append(None if is_fixed else value)
-    _, values, call = checked(_prepare, (expression, boundary, reduce, *fixed), *others)
+    static = expression, boundary, reduce, *arrays
+    _, values, call = checked(_prepare, static, *arrays.values())
     return call.run(values)
-
-
-def _is_fixed(value: Any) -> bool:
-    return type(value) is not tuple or all(type(size) is int for size in value)
 
 
 def _choices(boundary: Any, reduce: Any) -> str | tuple[str, ...]:
@@ -93,9 +83,8 @@ def _choices(boundary: Any, reduce: Any) -> str | tuple[str, ...]:
 def _prepare(
     expression: str, boundary: Any, reduce: str, *rest: Any
 ) -> tuple[Namespace, tuple[Any, ...], Call]:
-    """`rest` has each keyword's name or its fixed (name, value), and then each other value."""
+    """`rest` has the names of the keywords, and then their values."""
     _choices(boundary, reduce)
-    pairs = zip(rest[: len(rest) // 2], rest[len(rest) // 2 :], strict=True)
-    keywords = dict([(own, other) if isinstance(own, str) else own for own, other in pairs])
+    keywords = dict(zip(rest[: len(rest) // 2], rest[len(rest) // 2 :], strict=True))
     xp, values, sources, plan = sort_out(expression, boundary, reduce, keywords)
     return xp, values, Call(xp, values, sources, plan, reduce)

@@ -3,13 +3,20 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
+from ungrid._base.float_mode import is_default_mode
 from ungrid._base.operation import Array
-from ungrid._frameworks import Namespace
+from ungrid._frameworks import NUMPY, Namespace
+from ungrid._frameworks.eager import HOST, run_tiny
 
 from . import op
 from .formula import INTEGERS
 from .keywords import Source
 from .plan import Plan
+
+# A smaller number becomes float32 with no warning to silence.
+_SINGLE = 1e38
 
 
 class Call:
@@ -25,25 +32,44 @@ class Call:
         self._location = xp.location(values[arrays[0]]) if arrays else None
         self._sizes = *[size for place in arrays for size in _shape(xp, values[place])], *plan.sizes
         pairs = enumerate(zip(sources, plan.chars, strict=True))
-        self._unready = [(n, s, char) for n, (s, char) in pairs if char not in (INTEGERS, s.char)]
+        unready = [(n, s, char) for n, (s, char) in pairs if char not in (INTEGERS, s.char)]
+        self._numbers = [(n, char) for n, source, char in unready if source.is_number]
+        self._casts = [(n, char) for n, source, char in unready if not source.is_number]
         self._is_whole = not any((plan.pairings, plan.multiplied, plan.spaced, plan.reduced))
+        self._is_in_place = self._places == [*range(len(values))] and not self._numbers
         self._kernel = op.bound(xp, plan.factors[0], self._sizes)
+        self._forms: tuple = ()  # of the kernel's operands, once NumPy has run it
 
     def run(self, values: Sequence[Any]) -> Array:
-        xp, arrays = self._xp, [values[place] for place in self._places]
-        if self._is_whole and not self._unready:
-            return xp.finished(self._kernel(arrays)[0])
-        with xp.scope(None if self._like is None else values[self._like]):
-            for number, source, char in self._unready:
-                arrays[number] = self._converted(arrays[number], source, char)
-            return xp.finished(
-                self._kernel(arrays)[0] if self._is_whole else self._combined(arrays)
-            )
+        """Much of a tiny call's time is spent here, so the commonest one does least."""
+        xp, (function, kernel, settings) = self._xp, self._kernel
+        arrays: Any = values
+        if not self._is_in_place:
+            arrays = [values[place] for place in self._places]
+            for n, char in self._numbers:
+                arrays[n] = self._number(arrays[n], char, values)
+        if self._forms and (tiny := run_tiny(kernel, self._forms, arrays, settings)) is not None:
+            return tiny if tiny.ndim else tiny[()]
+        if self._is_whole and not self._casts:
+            self._forms = tuple(map(HOST.form, arrays)) if xp is NUMPY else ()
+            return xp.finished(function(kernel, arrays, settings)[0])
+        with self._scope(values):
+            arrays = [*arrays]
+            for n, char in self._casts:
+                arrays[n] = xp.cast(arrays[n], char)
+            if self._is_whole:
+                return xp.finished(function(kernel, arrays, settings)[0])
+            return xp.finished(self._combined(arrays))
 
-    def _converted(self, value: Any, source: Source, char: str) -> Array:
-        if not source.is_number:
-            return self._xp.cast(value, char)
-        return self._xp.full((), source.fixed if value is None else value, char, self._location)
+    def _scope(self, values: Sequence[Any]) -> Any:
+        return self._xp.scope(None if self._like is None else values[self._like])
+
+    def _number(self, given: Any, char: str, values: Sequence[Any]) -> Array:
+        xp, number = self._xp, float(given) if isinstance(given, int) else given
+        if xp is NUMPY and type(number) is float and abs(number) < _SINGLE and is_default_mode():
+            return np.array(number, char)
+        with self._scope(values):
+            return xp.full((), number, char, self._location)
 
     def _combined(self, arrays: list[Array]) -> Array:
         xp, plan = self._xp, self._plan

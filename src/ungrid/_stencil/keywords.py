@@ -26,7 +26,6 @@ class Source(NamedTuple):
     place: int  # among the values
     char: str
     is_number: bool = False  # of Python's
-    fixed: float = 0.0  # an int's value, which has no place
 
 
 def sort_out(
@@ -41,7 +40,7 @@ def sort_out(
             f"stencil does not take {xp.name} arrays. Call .compute() on them first, or call "
             "it within map_overlap."
         )
-    values = [None if type(value) in (int, range, tuple) else value for value in keywords.values()]
+    values = list(keywords.values())
     remaining, is_symbolic = list(placed), xp.is_symbolic(*placed)
     static = expression, tuple(names), ranges, shifts
     sources, entries = [], []
@@ -50,8 +49,9 @@ def sort_out(
         value, place = keywords[name], list(keywords).index(name)
         if type(value) in _NUMBERS:
             char = WEAK_COMPLEX if isinstance(value, complex) else WEAK_REAL
-            fixed = _as_float(name, value) if isinstance(value, int) else 0.0
-            sources.append(Source(place, char, True, fixed))
+            if isinstance(value, int) and abs(value) > sys.float_info.max:
+                raise ValueError(f"{name} is an integer beyond the largest float. Scale it down.")
+            sources.append(Source(place, char, True))
             entries.append((name, is_lookup, (), char))
             continue
         array = xp.convert(remaining.pop(0))
@@ -127,12 +127,6 @@ def _shape(name: str, given: Any) -> tuple[int, ...]:
     if not all(0 <= size <= MAX_INTEGER for size in sizes):
         raise ValueError(f"{name} gives the result's shape, such as (8, 8), but is {given!r}.")
     return sizes
-
-
-def _as_float(name: str, number: int) -> float:
-    if abs(number) > sys.float_info.max:
-        raise ValueError(f"{name} is an integer beyond the largest float. Scale it down.")
-    return float(number)
 
 
 def _char(xp: Namespace, array: Array, is_lookup: bool) -> str:

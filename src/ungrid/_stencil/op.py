@@ -40,16 +40,16 @@ class Settings(NamedTuple):
 
 
 def run(xp: Any, step: Step, arrays: Sequence[Array], sizes: Shape) -> Array:
-    return bound(xp, step, sizes)([arrays[number] for number in step[1]])[0]
+    function, op, settings = bound(xp, step, sizes)
+    return function(op, [arrays[number] for number in step[1]], settings)[0]
 
 
-def bound(xp: Any, step: Step, sizes: Shape) -> Callable[[Sequence[Array]], Sequence[Array]]:
-    """As a function of just the operands that it takes."""
+def bound(xp: Any, step: Step, sizes: Shape) -> tuple[Callable[..., Any], Op, Settings]:
+    """The function that runs it, and what that takes beside the step's operands."""
     text, numbers, checks = step
-    op, settings = _INDEXED if checks else _PLAIN, Settings(text, sizes)
     is_too_many = len(numbers) > _MOST_OPERANDS and xp.is_differentiable
     function = xp.run_portably if is_too_many else xp.run
-    return lambda operands: function(op, operands, settings)
+    return function, _INDEXED if checks else _PLAIN, Settings(text, sizes)
 
 
 def as_step(formula: Formula, kept: Iterable[int]) -> Step:

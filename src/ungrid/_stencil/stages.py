@@ -80,5 +80,7 @@ def unfold(formula: Formula, sizes: Mapping[Any, int]) -> Unfolded | None:
     lefts = zip(*columns, strict=True)
     terms = [term._replace(left=left) for term, left in zip(formula.terms, lefts, strict=True)]
     read = wide.read(0, [at if rule_of(at) == "batch" else index(n) for n, at in enumerate(places)])
-    fold = Formula((wide,), formula.result, wide.shape, (Term(tuple(places), read),))
+    fold = Formula(
+        (wide,), formula.result, wide.shape, (Term(tuple(places), read),), formula.reduce
+    )
     return Unfolded(formula._replace(result=wide, terms=tuple(terms)), fold, sizes)

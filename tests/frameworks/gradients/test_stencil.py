@@ -150,6 +150,12 @@ def test_periodic_shifts(harness, rng):
     check_derivatives(harness, rng, text, {"x": rng.standard_normal((3, 4)) * 1j}, boundary="wrap")
 
 
+def test_a_long_stencil_whose_gradient_has_stages(harness, rng):
+    reads = [f"{a + 3 * b + 5}*x[i{a:+},j{b:+}]" for a in (-1, 0, 1) for b in (-1, 0, 1)]
+    text = f"y[i,j] = tanh(({'+'.join(reads)}) / 30)"
+    check_derivatives(harness, rng, text, {"x": rng.standard_normal((5, 6))}, boundary="wrap")
+
+
 def test_contractions_and_empty_ranges(harness, rng):
     arrays = {"a": rng.standard_normal((2, 3, 6)) * (1 + 2j), "k": rng.standard_normal((4, 3, 2))}
     check_derivatives(harness, rng, "y[...,o,i] = 0.1 * a[...,c,i+p] * k[o,c,p]", arrays)

@@ -9,10 +9,11 @@ from functools import partial
 from typing import Any
 
 import jax.numpy as jnp
-from jax._src import checkify
 from jax.experimental import jet
 
 from ungrid._base.operation import Array
+
+from .versions import error_checks, nan_error_check
 
 _Portable = Callable[..., Sequence[Array]]
 _portables: dict[Any, _Portable] = {}
@@ -21,7 +22,7 @@ _portables: dict[Any, _Portable] = {}
 def register(primitive: Any, portable: _Portable) -> None:
     _portables[primitive] = portable
     jet.jet_rules[primitive] = partial(_jet, portable)
-    checkify.error_checks[primitive] = partial(checkify.nan_error_check, primitive)
+    error_checks[primitive] = partial(nan_error_check, primitive)
 
 
 def register_sparse() -> None:

@@ -29,6 +29,8 @@ Primitive = _find("jax.extend.core:Primitive")
 typeof = _find("jax:typeof", "jax.core:get_aval")
 reduce_sum = _find("jax.lax:reduce_sum", "jax.numpy:sum")
 enable_x64 = _find("jax:enable_x64", "jax.experimental:enable_x64")
+error_checks = _find("jax._src.checkify:error_checks")
+nan_error_check = _find("jax._src.checkify:nan_error_check")
 # Without x64, whether a traced function's 64-bit NumPy constants are lowered as 32 bits.
 NARROWS_CONSTANTS = jax.__version_info__ < (0, 8)
 

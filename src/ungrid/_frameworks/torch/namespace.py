@@ -151,7 +151,7 @@ class TorchNamespace(Differentiable):
     def full(self, shape: Shape, number: complex, dtype: str, location: Any) -> Tensor:
         # By way of double precision, so that a number too large gives inf and not an error.
         wide = TO_TORCH["D" if dtype in "FD" else "d"]
-        return torch.full(shape, number, dtype=wide, device=location).to(TO_TORCH[dtype])
+        return torch.full(shape, number, dtype=wide, device=location).to(dtype=TO_TORCH[dtype])
 
     def cast(self, array: Tensor, dtype: Any) -> Tensor:
         return array.to(TO_TORCH[np.dtype(dtype).char])

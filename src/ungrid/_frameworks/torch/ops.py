@@ -142,7 +142,8 @@ class _Rules(private.SingleLevelFunction):
             results = private.redispatch(_OVERLOADS[op.name], rest[1], *operands, *rest[0])
             result, *saved = _listed(results)
         kept: list[Any] = [operands[0], *[None] * (len(operands) - 1)] if saved else [*operands]
-        ctx.save_for_forward(*kept, *saved)
+        if rest is not None:  # else forward mode is off
+            ctx.save_for_forward(*kept, *saved)
         ctx.op, ctx.dropped = op, {}
         for n in op.unread(ctx.settings, ctx.needs_input_grad[1:]):  # so these may be overwritten
             ctx.dropped[n], kept[n] = Form(tuple(kept[n].shape), TO_NUMPY[kept[n].dtype]), None

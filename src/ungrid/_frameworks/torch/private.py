@@ -70,7 +70,10 @@ def is_bare(*tensors: Tensor | None) -> bool:
 
 
 def is_recorded(*tensors: Tensor | None) -> bool:
-    return torch.is_grad_enabled() and any(t is not None and t.requires_grad for t in tensors)
+    for tensor in tensors:  # a generator would take three times as long
+        if tensor is not None and tensor.requires_grad:
+            return torch.is_grad_enabled()
+    return False
 
 
 def is_plain(*tensors: Tensor | None) -> bool:

@@ -76,3 +76,11 @@ def test_a_filter_bank_on_rows_of_any_length(backend, rng, text, equation):
 def test_a_transpose_of_several_strips(backend, rng):
     x = rng.standard_normal((21, 3, 4500), np.float32)
     np.testing.assert_array_equal(backend.call(stencil, "y[i,j,k] = x[k,j,i]", x=x), x.T)
+
+
+def test_the_gradient_in_a_fixed_entry_is_summed_once(rng):
+    """Summed for every cell, it would take hours."""
+    x, cotangent = rng.standard_normal((2, 3_000_000))
+    found = _gradient("y[i] = x[i] - x[0]", x, cotangent, "valid")
+    np.testing.assert_array_equal(found[1:], cotangent[1:])
+    assert found[0] == pytest.approx(-cotangent[1:].sum())

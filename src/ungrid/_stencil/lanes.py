@@ -30,8 +30,7 @@ class Lanes(Walk):
         super().__init__(nest, parameters)
         self._arrays, self._element = arrays, element
         self.width = 0  # of a vector; 0 outside the lanes' loop
-        self._mask: Value | None = None
-        self._is_any_on: Value | None = None  # None if that is certain
+        self._mask: Value | None = None  # at least one lane is on
         self._unstored: Value | None = None  # a mask that the store will apply anyway
 
     def widened(self, width: int) -> Self:
@@ -53,14 +52,10 @@ class Lanes(Walk):
 
     def guarded(self, condition: Value) -> Iterator[Self]:
         inner = self.fork()
-        if not condition.lanes:
-            with when(condition):
-                yield inner
-            return
-        # No branch: it would seldom be taken, and LLVM is slow over a hundred of them.
-        inner._mask = self._on() & condition
-        inner._is_any_on = masked.is_any(inner._mask)
-        yield inner
+        if condition.lanes:
+            inner._mask = condition = self._on() & condition
+        with when(masked.is_any(condition)):
+            yield inner
 
     def variable(self, initial: Value) -> Variable:
         return Variable(self._spread(initial.to(FLOAT64) if self.nest.is_long else initial))
@@ -117,8 +112,6 @@ class Lanes(Walk):
 
     def _load(self, array: Buffer, at: Any, exists: Value | None = None) -> Value:
         is_one = isinstance(at, Value) and not at.lanes
-        if is_one and self._is_any_on is not None and exists is None:
-            return masked.load(array, at, 1, self._is_any_on.splat(1)).first()
         if exists is not None and not exists.lanes:
             loaded = Variable(trace.constant(0, array.element, 0 if is_one else self.width))
             with when(exists):

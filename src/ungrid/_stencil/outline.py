@@ -65,7 +65,10 @@ def outline(
     def across(cell: Node) -> _Cost:
         total = _total([cost(share, cell) for share in shares])
         has_sum = any(share.free for share in shares)  # which hides a scattered store
-        return total._replace(scattered=total.scattered + (cell != [*named][-1] and not has_sum))
+        scattered = total.scattered + (cell != [*named][-1] and not has_sum)
+        # As in the gradient of k[0]*a + k[1]*b: each term would have one lane.
+        is_pinned = not any(term.left[cells.index(cell)].indices for term in formula.terms)
+        return total._replace(is_short=total.is_short or is_pinned, scattered=scattered)
 
     best = min(reversed(named), key=across, default=None)
     if may_go_along and not tables and any(share.free for share in shares):

@@ -42,7 +42,8 @@ def _dearest(formula: Formula) -> Node | None:
     """It has no more indices than one of its reads has axes, so it holds no taps."""
     uses = Counter(node for term in formula.terms for node in below(term.parts))
     best, most = None, _DEAR
-    for node in [node for node in uses if node.type == "real" and uses[node] > 1]:
+    tops = {each: None for node in uses for each in node.operands if uses[each] > uses[node]}
+    for node in [node for node in tops if node.type == "real"]:
         needed = [each for each in below([node]) if each.type == "real"]
         reads = [each for each in needed if each.kind == "read" and each.indices == node.indices]
         saved = (uses[node] - 1) * (len(needed) - 1)

@@ -141,6 +141,14 @@ class Builder(ABC):
         length `out` is 0.
         """
 
+    def transform_once(
+        self, points: View, source: View, out: View, parameters: Parameters, operation: Operation
+    ) -> None:
+        """`sort`, then a type 1 or 2 of one item on one set (M, d), with the same bytes in less
+        memory. Only the CPU is asked.
+        """
+        raise NotImplementedError
+
     # The gradient for the points
 
     @abstractmethod

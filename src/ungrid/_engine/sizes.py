@@ -1,6 +1,7 @@
 """What follows from the shapes of a call alone: its parameters, its table and its result."""
 
-from typing import Literal
+import math
+from typing import Any, Literal
 
 import numpy as np
 
@@ -25,6 +26,11 @@ _PERIOD = 64
 # Added for cards with slow float64, whose cost model makes other choices. It is past every
 # mark, so that a mark can still be read beside it.
 _SLOW_MARK = _PERIOD // 2
+# A smaller table is in memory that the C library reuses, which is quicker than fresh pages.
+_MANY_POINTS = 1 << 21
+# Past the first, the modes of a type 1 weigh little beside its table. Past the second, the table of
+# a type 2 weighs little beside its grid.
+_POINTS_A_MODE, _MODES_A_POINT = 4, 2
 
 
 def method(device: Device, shape: Shape, count: int, operation: Operation) -> Method:
@@ -55,6 +61,20 @@ def is_stack(device: Device, shape: Shape, count: int, operation: Operation) -> 
     """Whether the planes run one by one. Elsewhere the points of a stack run as any others do."""
     has_planes = bool(operation.planes and count and 0 not in shape)
     return has_planes and are_planes_cheaper(device, shape, count, operation)
+
+
+def sorts_in_passing(source: Any, points: Any, shape: Shape, operation: Operation) -> bool:
+    """Whether the CPU saves memory on these arrays, or their views, if it is given no table."""
+    if points.ndim != 2 or (count := points.shape[0]) < _MANY_POINTS:
+        return False
+    is_one_item = source.ndim == (1 if operation.to_grid else len(shape))
+    if not is_one_item or operation.method != "fast" or operation.planes or operation.extents:
+        return False
+    axes, chosen = method("cpu", shape, count, operation)
+    if chosen is None or len(axes) < len(shape) or (chosen.double and source.real.itemsize < 8):
+        return False
+    modes = math.prod(shape)
+    return count <= _POINTS_A_MODE * modes if operation.to_grid else modes <= _MODES_A_POINT * count
 
 
 def are_alike(first: tuple[Shape, int], second: tuple[Shape, int], operation: Operation) -> bool:

@@ -92,6 +92,13 @@ def apply(
     count = sets.points.shape[-2]
     problem = builder.device, shape, count, operation
     with builder.temporaries():
+        has_no_table = builder.device == "cpu" and not table.size and sets.lengths is None
+        if has_no_table and sizes.sorts_in_passing(source, sets.points, shape, operation):
+            chosen = sizes.parameters(*problem)
+            assert chosen
+            builder.transform_once(sets.points, source, out, chosen, operation)
+            _warn_if_oversampling_rose(builder, chosen, operation)
+            return
         table = own_table(builder, sets, table, shape, operation)
         if sets.frequencies is not None:
             type3.apply(builder, LAYOUTS[builder.device], source, sets, table, out, operation)

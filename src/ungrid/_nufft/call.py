@@ -2,9 +2,11 @@
 
 from typing import Any
 
+import numpy as np
+
 from ungrid import _engine
 from ungrid._base.operation import Array, Operation, Shape
-from ungrid._frameworks import Namespace, checked, gather, namespace_for
+from ungrid._frameworks import NUMPY, Namespace, checked, gather, namespace_for
 from ungrid._frameworks.transforms import APPLY, SORT, Transform
 
 from .checks import check_lengths, check_points, check_source, grid_shape
@@ -17,7 +19,11 @@ def call(
     """Run `operation` on the argument `name`. `shape` counts only on the way to the grid."""
     static = operation, name, check_shape(shape) if operation.to_grid else None
     xp, (source, *sets), settings = checked(_check, static, source, points, lengths)
-    (table,) = xp.run(SORT, (*sets, None), settings)
+    # In a framework, a backward pass may want the table.
+    if xp is NUMPY and lengths is None and _engine.sorts_in_passing(source, sets[0], *settings):
+        table = np.empty(0, np.int32)
+    else:
+        (table,) = xp.run(SORT, (*sets, None), settings)
     return xp.run(APPLY, (source, *sets, None, table), settings)[0]
 
 

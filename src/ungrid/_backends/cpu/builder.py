@@ -6,6 +6,7 @@ from . import (
     direct,
     exact,
     gradient,
+    once,
     phase,
     plane_sums,
     search,
@@ -27,6 +28,7 @@ class CpuBuilder(Steps):
     sort = sort
     to_grid = transforms.to_grid
     to_points = transforms.to_points
+    transform_once = once.transform_once
 
     differentiate_modes = gradient.differentiate_modes
     sum_products = gradient.sum_products

@@ -62,6 +62,7 @@ class System(NamedTuple):
     free: Number
     clock: Number
     give_way: Number
+    advise: Number  # on the use of some pages
     save_mode: Number
     restore_mode: Number
     reset_mode: Number
@@ -193,6 +194,7 @@ def _describe(main_thread: int | None) -> System:
         python.PyMem_RawFree,
         getattr(python, "PyTime_PerfCounterRaw", None) or python._PyTime_GetPerfCounter,
         getattr(python, "sched_yield", python.PyThread_get_thread_ident),  # Windows only spins
+        getattr(python, "madvise", python.PyThread_get_thread_ident),  # and keeps its pages
         *float_mode.C_CALLS,
     )
     addresses = [ctypes.cast(pointer, ctypes.c_void_p).value or 0 for pointer in pointers]

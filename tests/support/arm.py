@@ -11,7 +11,7 @@ from llvmlite import binding
 import ungrid
 from ungrid._backends.compiler import jit, trace
 from ungrid._backends.cpu.runtime import threads
-from ungrid._engine import methods
+from ungrid._engine import methods, sizes
 from ungrid._frameworks import NUMPY
 from ungrid._frameworks.transforms import POINT_GRADIENT, Transform
 
@@ -35,6 +35,9 @@ def use_every_kernel():
     NUMPY.run(POINT_GRADIENT, operands, Transform((8, 8), plan._operation))
     many = rng.uniform(-3, 3, 400_000)  # enough to have their table paged in
     ungrid.type3(many, many + 0j, points[:, 1], tol=1e-9, oversampling=2, workers=2)
+    ungrid.type2(points.reshape(25, 2, 2), np.ones((8, 8), np.float32))  # sets that are merged
+    sizes._MANY_POINTS = 0
+    ungrid.type1(points, values.astype(np.float32), (8, 8))  # it hands its table back
     ungrid.Plan(points, (8, 1))
     ungrid.Operator(points, (8, 8), times=values, field=np.eye(8)).adjoint(
         values.astype(np.float32)

@@ -81,7 +81,7 @@ def shared_grid(scale: float, by_points: bool) -> Corner:
     return Corner(calls, partial(_type1_error, flat, cotangent.ravel()))
 
 
-def tiny_sets(scale: float, count: int, shape: tuple[int, ...]) -> Corner:
+def tiny_readers(scale: float, count: int, shape: tuple[int, ...]) -> Corner:
     points, modes = _uniform(max(round(5000 * scale), 2), count, len(shape)), _noise(*shape)
     ours = partial(ungrid.type2, points, modes, **_ONE)
     calls = {OURS: ours, "ungrid with oversampling=2": partial(ours, oversampling=2)}
@@ -240,13 +240,13 @@ CORNERS: dict[str, tuple[str, Callable[[float], Corner]]] = {
         partial(shared_grid, by_points=False),
     ),
     "shared-grid-poses": ("the same with the points' too", partial(shared_grid, by_points=True)),
-    "tiny-sets": (
+    "tiny-readers-2d": (
         "5,000 sets of 4 points read one 64² image",
-        partial(tiny_sets, count=4, shape=(64, 64)),
+        partial(tiny_readers, count=4, shape=(64, 64)),
     ),
-    "tiny-sets-summed": (
+    "tiny-readers": (
         "5,000 sets of 40 points read one 16³ volume, about the worst case for the exact sum",
-        partial(tiny_sets, count=40, shape=(16, 16, 16)),
+        partial(tiny_readers, count=40, shape=(16, 16, 16)),
     ),
     "few-points": ("64 sets of 40 points, 32 channels, 16³: a PyTorch step", few_points),
     "short-axes": ("10⁵ points to (80000, 3, 2)", partial(short_axes, shape=(80_000, 3, 2))),

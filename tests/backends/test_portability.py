@@ -12,7 +12,7 @@ from support.processes import run_python
 
 PACKAGE = Path(ungrid.__file__).parent
 CASE = "1:complex64"
-KERNEL = re.compile(r"^def (\w+)\(\s*\w+: .+,\s*worker: Worker", re.MULTILINE)
+KERNEL = re.compile(r"^def (\w+)\(\s*\w+: \w+(?:\[[^]]+\])?,\s*worker: Worker", re.MULTILINE)
 # Other libraries look at the system as they load, so they go first and see the true one.
 AS_ON_WINDOWS = f"""
 import concurrent.futures.thread, ctypes.util, os, sys

@@ -82,6 +82,7 @@ def test_every_way_round_a_corner_computes_the_same(tmp_path):
     for peer in ("pytorch_finufft", "scipy"):
         pytest.importorskip(peer)
     cases = "shared-grid", "few-points", "short-axes", "stack", "sets-1d", "new-size", "small-step"
+    cases += ("tiny-readers",)
     status, rows = run(tmp_path, "corners", "--scale", "0.005", "--cases", *cases)
     assert status == 0 and {row["case"] for row in rows} == set(cases)
     assert all(row["error"] < 2e-4 for row in rows)

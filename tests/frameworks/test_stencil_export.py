@@ -84,3 +84,16 @@ def test_a_tensorflow_graph_has_stock_ops_and_gives_nan_for_a_bad_index(x, inter
     assert not any("Ungrid" in op.type for op in graph.graph.get_operations())
     np.testing.assert_allclose(graph(tf.constant(x), tf.constant(N)), model(x, N), 1e-5)
     assert np.isnan(graph(tf.constant(x), tf.constant(N + 1))).any()
+
+
+def test_jax_slices_give_the_length_of_any_complex_number():
+    jax = pytest.importorskip("jax")
+    z = np.complex64([0, 3 + 4j, 2e38 + 2e38j, 3e-30j, complex(np.inf, np.nan), np.nan])
+
+    def both(z):
+        lengths, backward = jax.vjp(lambda z: stencil("y[i] = abs(z[i])", z=z), z)
+        return lengths, backward(np.ones(len(z), np.float32))[0]
+
+    lengths, slopes = pytest.importorskip("jax.export").export(jax.jit(both))(z).call(z)
+    np.testing.assert_allclose(lengths, abs(z), 1e-6)
+    np.testing.assert_allclose(slopes[:2], [0, 0.6 - 0.8j], 1e-6)

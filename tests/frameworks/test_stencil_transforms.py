@@ -21,14 +21,18 @@ def test_jax_taylor_series():
     jax = pytest.importorskip("jax")
     from jax.experimental.jet import jet
 
-    n = np.int32([4, 0, 4])
+    from ungrid._frameworks.jax.versions import enable_x64
+
+    x, n = X.astype(float), np.array([4, 0, 4])
     gradient = jax.jit(jax.grad(lambda x: stencil("s = x[n[k]]**4", x=x, n=n)))
     for function, expected in [
         (ours, lambda x: by_hand(jax.numpy, x)),
+        (lambda x: stencil("y[i] = log(x[i] + 1j)", x=x), lambda x: jax.numpy.log(x + 1j)),
         (gradient, lambda x: 4 * x**3 * np.bincount(n, None, len(X))),
     ]:
-        found = [jet(f, [X], [[X + 1, X * X, -X]]) for f in (function, expected)]
-        np.testing.assert_allclose(*map(jax.tree.leaves, found), 1e-5, 1e-6)
+        with enable_x64(True):
+            found = [jet(f, [x], [[x + 1, x * x, -x]]) for f in (function, expected)]
+        np.testing.assert_allclose(*map(jax.tree.leaves, found), 1e-10, 1e-12)
 
 
 def test_jax_checkify_finds_a_nan():

@@ -35,6 +35,10 @@ class Differentiable(Namespace):
     def complex(self, real: Array, imag: Array) -> Array:
         return self.module.complex(real, imag)
 
+    def hypot(self, a: Array, b: Array) -> Array:
+        """With gradient 0 at 0."""
+        return self.abs(self.complex(a, b))
+
     def scatter(self, read: Callable[[Array], Array], zeros: Array, values: Array) -> Array:
         """`values`, added into `zeros` at the places that `read` picks. It may also give 0s."""
         return self.pullback(read, zeros)(values)

@@ -99,9 +99,7 @@ class Window:
             return weighted_sum(node, operands)
         if kind == "convert":
             return xp.cast(operands[0], self._char)
-        if kind == "hypot":
-            return xp.abs(xp.complex(*operands))
-        if kind in ("where", "abs", "detach"):
+        if kind in ("where", "abs", "hypot", "detach"):
             return getattr(xp, kind)(*operands)
         is_operator = kind in OPERATORS and (node.type != "real" or kind == "negative")
         return (OPERATORS[kind] if is_operator else xp.elementwise(kind))(*operands)

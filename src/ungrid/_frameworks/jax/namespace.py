@@ -164,6 +164,13 @@ class JaxNamespace(Differentiable):
         """JAX's own has slope 1 at a real 0, which would push a flat image about."""
         return jnp.abs(array) if array.dtype.kind == "c" else array * jnp.sign(array)
 
+    def hypot(self, a: Array, b: Array) -> Array:
+        """In reals, since `jet` has no rule for a complex `abs`."""
+        size = jnp.abs(self.detach(a)) / 2 + jnp.abs(self.detach(b)) / 2
+        scale = jnp.where(size == 0, 1, size)
+        root = jnp.sqrt(jnp.where(size == 0, 1, (a / scale) ** 2 + (b / scale) ** 2))
+        return jnp.where(jnp.isinf(a) | jnp.isinf(b), jnp.inf, size * root)
+
     def einsum(self, first: Array, second: Array, equation: str) -> Array:
         return jnp.einsum(equation, first, second, precision="highest")
 

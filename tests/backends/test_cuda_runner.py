@@ -12,9 +12,10 @@ from ungrid._base.operation import Form, Operation
 from ungrid._ctc.op import LOSS
 from ungrid._ctc.problem import Options
 from ungrid._frameworks.derivatives import Transform
+from ungrid._frameworks.one_shot import ONE_SHOT
 from ungrid._frameworks.phase import APPLY_PHASE
 from ungrid._frameworks.programs import build
-from ungrid._frameworks.transforms import APPLY, SORT
+from ungrid._frameworks.transforms import APPLY, COTANGENTS, SORT
 from ungrid._parameters.phase import MOST_TERMS
 
 STREAM, WAIT = 5, "cuStreamSynchronize"
@@ -76,6 +77,20 @@ def test_a_transform_gets_its_addresses_and_the_stream_and_never_waits(cuda):
 def test_a_transform_sorts_only_for_a_foreign_table(cuda, maker, sorts):
     type2(maker=maker).run(STREAM, False, SLOTS)
     assert cuda.names() == [*SORTING * sorts, "pad", *FFT, "interp"]
+
+
+def test_a_one_shot_call_waits_for_its_sort_alone_and_its_gradients_for_nothing(cuda):
+    settings = Transform((16, 16), Operation("fast", False, oversampling=2, sign=-1))
+    operands = [form("F", 16, 16), form("f", 300, 2), None, None]
+    (result, table), program = build(ONE_SHOT, "cuda", operands, settings)
+    assert program.run(STREAM, True, SLOTS) == Status.DONE
+    assert cuda.names() == [*SORTING, WAIT, "pad", *FFT, "interp"]
+    cuda.refusing = {SORTING[-1]}
+    assert program.run(STREAM, True, SLOTS) == Status.BAD_INPUT
+    assert cuda.names() == [*SORTING, WAIT]
+    program = build(COTANGENTS, "cuda", [*operands, table, result], settings).program
+    assert program.run(STREAM, True, SLOTS) == Status.DONE
+    assert {WAIT, *SORTING, "spread", "interp"} & {*cuda.names()} == {"spread", "interp"}
 
 
 def test_a_sort_waits_once_if_it_may_and_reports_bad_input(cuda):

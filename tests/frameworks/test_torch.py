@@ -27,7 +27,7 @@ from support.torch_checks import (
 from ungrid._backends.program import Program
 from ungrid._base.operation import Operation
 from ungrid._base.serialise import decode, encode
-from ungrid._frameworks.torch import private
+from ungrid._frameworks.torch import bridge, private
 from ungrid._frameworks.torch.namespace import TORCH
 
 TOL = 1e-11
@@ -39,7 +39,7 @@ def type2(points, modes):
 
 @pytest.fixture
 def calls(monkeypatch):
-    return record_runs(TORCH, monkeypatch.setattr)
+    return record_runs(bridge, monkeypatch.setattr)
 
 
 @pytest.mark.parametrize("grad", [False, True])
@@ -71,21 +71,57 @@ def test_nothing_is_copied(rng, device, monkeypatch):
     assert {modes.data_ptr(), result.data_ptr()} <= addresses
 
 
-@pytest.mark.parametrize("wanted", [(0,), (2,), (0, 2)], ids=str)
-def test_backward_reuses_the_sort_and_computes_only_what_is_asked(rng, calls, wanted):
-    points, _, modes = tensors = sample(rng)
+@pytest.mark.parametrize(
+    ("wanted", "name"), [((0,), "point_gradient"), ((2,), "apply"), ((0, 2), "cotangents")], ids=str
+)
+def test_each_pass_is_one_program_which_computes_only_what_is_asked(rng, calls, wanted, name):
+    points, _, modes = tensors = sample(rng, count=300)
     for index in wanted:
         tensors[index].requires_grad_()
-    type2(points, modes).abs().sum().backward()
-    assert len(calls["sort"]) == 1
-    assert [call.operation.to_grid for call in calls["apply"][1:]] == [True] * (2 in wanted)
-    assert len(calls.get("point_gradient", ())) == (0 in wanted)
+    ungrid.interp(points, modes).abs().sum().backward()
+    assert {name for name, runs in calls.items() if runs} == {"one_shot", name}
+    (forward,), (backward,) = calls["one_shot"], calls[name]
+    assert backward.operands[4] is forward.results[1]  # the table
 
 
 def test_real_data_stays_real_in_the_derivatives(rng, calls):
     points, values, _ = sample(rng, dtype="float64", grad=True)
     ungrid.type1(points, values, SHAPE, tol=TOL).abs().sum().backward()
-    assert [call.operation.real for call in calls["apply"] + calls["point_gradient"]] == [True] * 3
+    assert [call.operation.real for call in calls["one_shot"] + calls["cotangents"]] == [True] * 2
+
+
+@on_each_device
+@pytest.mark.parametrize("to_grid", [True, False])
+def test_a_call_and_its_two_gradients_have_the_bytes_of_a_plan_and_of_each_alone(
+    rng, device, to_grid
+):
+    shape, lengths = (40, 36), torch.tensor([3000, 2000], device=device)
+    sizes = (3000,) if to_grid else (2, *shape)
+    arrays = rng.uniform(-4, 4, (2, 3000, 2)), noise(rng, sizes, "complex64")
+
+    def results(function, *wanted):
+        inputs = [torch.tensor(array, device=device) for array in arrays]
+        leaves = [inputs[index].requires_grad_() for index in wanted]
+        result = function(*inputs)
+        return result, *torch.autograd.grad(result, leaves, result.detach())
+
+    def at_once(points, source):
+        if to_grid:
+            return ungrid.type1(points, source, shape, lengths=lengths)
+        return ungrid.type2(points, source, lengths=lengths)
+
+    def planned(points, source):
+        plan = ungrid.Plan(points, shape, lengths=lengths)
+        return plan.adjoint(source) if to_grid else plan.forward(source)
+
+    assert_same_bytes(results(at_once, 0, 1), (*results(planned, 0), results(planned, 1)[1]))
+
+
+def test_a_call_in_inference_mode_that_enables_gradients_runs(rng):
+    points, _, modes = sample(rng, grad=True)
+    with torch.inference_mode(), torch.enable_grad():
+        result = type2(points, modes)
+    assert_same_bytes(result, type2(points, modes))
 
 
 @on_each_device
@@ -208,9 +244,9 @@ def test_numpy_arrays_mix_with_tensors_at_their_own_precision(rng, device, calls
     assert_same_bytes(ungrid.type2(backwards, modes), expected)
     assert_same_bytes(ungrid.type2(points, host(modes)), expected)
     plan = ungrid.Plan(backwards, SHAPE)
-    calls["sort"].clear()
+    calls.clear()
     assert_same_bytes(plan.forward(modes), expected)
-    assert len(calls["sort"]) == (device == "cuda")
+    assert len(calls.get("sort", ())) == (device == "cuda")
 
 
 def test_a_numpy_buffer_may_be_reused_before_the_backward_pass(rng):

@@ -8,6 +8,7 @@ from support import reference, samples
 from support.checks import assert_same_bytes, assert_within
 from support.samples import noise
 from ungrid._frameworks import programs
+from ungrid._frameworks.one_shot import ONE_SHOT
 from ungrid._frameworks.transforms import APPLY
 
 TOL = 1e-5
@@ -86,3 +87,4 @@ def test_pytorch_borrows_too(rng, tuning):
     own = gradients()
     tuning.borrow_at_once()
     assert_same_bytes(gradients(), own)
+    assert not any(key[0] is ONE_SHOT for key in programs._prepared)

@@ -12,11 +12,11 @@ class Run(NamedTuple):
 
 
 def record_runs(xp, patch):
-    """Lists, by the op's name, that grow with each op that the namespace runs."""
+    """Lists, by the op's name, that grow with each op that a namespace or a bridge runs."""
     log, run = {"sort": [], "apply": []}, xp.run
 
-    def spy(op, operands, settings):
-        results = run(op, operands, settings)
+    def spy(op, operands, settings, *wait):
+        results = run(op, operands, settings, *wait)
         log.setdefault(op.name, []).append(Run(operands, settings.operation, results))
         return results
 

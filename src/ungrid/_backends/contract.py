@@ -88,6 +88,9 @@ class Builder(ABC):
     def finish(self) -> Program:
         """The program, which may have no steps."""
 
+    def wait(self) -> None:  # noqa: B027 (the CPU stops at once)
+        """Report here what earlier steps have refused. Otherwise that is done at the end."""
+
     @abstractmethod
     def fill(self, out: View, word: int) -> None:
         """Set every four bytes to `word`."""

@@ -41,8 +41,7 @@ class _Memory(Memory):
 class _SumLast(Op):
     """The sum over as many last axes as the settings say."""
 
-    def __init__(self) -> None:
-        """It serves CuPy alone, so no framework is to register it."""
+    is_eager = True
 
     def results(self, device: Any, operands: Sequence[Any], settings: int) -> list[Form]:
         return [Form(operands[0].shape[:-settings], operands[0].dtype)]
@@ -57,7 +56,7 @@ class _SumLast(Op):
             builder.fill(out, 0)
 
 
-_MEMORY, _SUM_LAST = _Memory(), _SumLast()
+_MEMORY, _SUM_LAST = _Memory(), _SumLast("sum_last")
 
 
 class CuPyNamespace(Namespace):

@@ -69,7 +69,7 @@ class Memory:
         if found is None and self.device == "cpu":
             borrowed = op.borrow(operands, self.to_host, settings)
             if borrowed is not None:
-                return [self.from_host(borrowed)]
+                return [*map(self.from_host, borrowed)]
         wanted, program = found or prepare(op, self.device, index, tuple(forms), settings)
         for message in program.warnings:
             warn_accuracy(message)

@@ -54,6 +54,10 @@ class Namespace:
         """The results of an op, which a framework can trace and differentiate."""
         return HOST.run(op, operands, settings)
 
+    def run_fused(self, op: Op, operands: Sequence[Array], settings: Any) -> Sequence[Array]:
+        """One program where the library can do without the op's formula, and else that."""
+        return op.formula(self, operands, settings)
+
     def run_portably(self, op: Op, operands: Sequence[Array], settings: Any) -> Sequence[Array]:
         """Those of a portable op, from the library's own functions."""
         return op.formula(self, operands, settings)
@@ -151,10 +155,6 @@ class Namespace:
 
     def may_differentiate(self, array: Array) -> bool:
         """False if no derivative of `array` can be asked for."""
-        return False
-
-    def may_fuse(self, *arrays: Array) -> bool:
-        """Whether a derivative rule may run one fused op on these, in place of its formula."""
         return False
 
     # For plans

@@ -44,13 +44,16 @@ class Op:
     refusal = barrier = ""
     # Its `formula` gives the same results from other ops, and stands in for its derivative rules.
     is_fused = False
+    # It runs only at once, so no framework registers it, and no graph holds it.
+    is_eager = False
     # Its `formula` needs only the library's own functions, and runs where the kernel cannot: in an
     # exported graph, and on a device that has no backend.
     is_portable = False
 
     def __init__(self, name: str) -> None:
         self.name = name
-        OPS[name] = self
+        if not self.is_eager:
+            OPS[name] = self
 
     def padded(self, operands: Sequence[Array]) -> list[Array]:
         """With None for those that were left out."""
@@ -80,7 +83,7 @@ class Op:
         return []
 
     def borrow(self, operands: Sequence[Any], to_host: Callable[[Any], Any], settings: Any) -> Any:
-        """For an eager call on the CPU that has no program yet: its one result, in NumPy, from the
+        """For an eager call on the CPU that has no program yet: its results, in NumPy, from the
         program of a similar call; or None, to have its own built.
         """
 

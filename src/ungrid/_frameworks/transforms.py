@@ -19,7 +19,7 @@ from ungrid._parameters import extents
 from . import borrowing, derivatives, shared_grid
 from .derivatives import Application, Transform
 from .eager import HOST
-from .namespace import Namespace
+from .namespace import NUMPY, Namespace
 from .op import Call, Op, stretched
 
 _INT32 = np.dtype(np.int32)
@@ -78,7 +78,8 @@ class _Sort(Op):
         return [np.full(results[0].shape, -1, _INT32)]
 
     def borrow(self, operands: Sequence[Any], to_host: Callable[[Any], Any], settings: Any) -> Any:
-        return borrowing.sort(self, operands, to_host, settings)
+        table = borrowing.sort(self, operands, to_host, settings)
+        return None if table is None else [table]
 
     def essential(self, settings: Transform) -> Transform:
         names = "tol", "oversampling", "workers", "extents", "planes"
@@ -130,7 +131,8 @@ class _Apply(Op):
         return [_with_bad_sets(self, operands, settings, item_rank)]
 
     def borrow(self, operands: Sequence[Any], to_host: Callable[[Any], Any], settings: Any) -> Any:
-        return borrowing.apply(self, operands, to_host, settings)
+        result = borrowing.apply(self, operands, to_host, settings)
+        return None if result is None else [result]
 
     def batch(self, xp: Any, operands: Sequence[Array], settings: Any, size: int) -> list[Array]:
         """Points that are not mapped keep their axis of 1, so that all items share their table."""
@@ -153,20 +155,22 @@ class _Apply(Op):
         self, xp: Any, call: Call, cotangent: Array, wanted: Sequence[bool]
     ) -> Sequence[Array | None]:
         application = Application(self, *call.operands, *call.settings)
-        has_modes = application.frequencies is None
-        fused = wanted[1] and has_modes and xp.may_fuse(*call.operands, cotangent)
+        operands, fused = (*call.operands, cotangent), wanted[1] and application.frequencies is None
         joined = shared_grid.joined_axes(xp, application, cotangent) if wanted[0] else []
+        if fused and wanted[0] and not joined:
+            source, points = xp.run_fused(COTANGENTS, operands, call.settings)
+            return xp.sum_to(source, application.source), points, None, None, None
         asked = wanted[0] and not joined, wanted[1] and not fused, wanted[3]
         source, points, frequencies = derivatives.vjp(xp, application, cotangent, asked)
         if joined:
             source = shared_grid.cotangent_of_grid(xp, SORT, application, cotangent, joined)
         if fused:
-            (points,) = xp.run(POINT_GRADIENT, (*call.operands, cotangent), call.settings)
+            (points,) = xp.run_fused(POINT_GRADIENT, operands, call.settings)
         return source, points, None, frequencies, None
 
 
 class _PointGradient(Op):
-    """The cotangent that `apply` gives its points, in one program: see `may_fuse`."""
+    """The cotangent that `apply` gives its points, in one program."""
 
     operands = *_Apply.operands, "cotangent"
     optional = _Apply.optional
@@ -206,6 +210,43 @@ class _PointGradient(Op):
         return [derivatives.vjp(xp, application, cotangent, (False, True, False))[1]]
 
 
+class _Cotangents(Op):
+    """Those of the source and of the points, in one program. The first is not yet summed."""
+
+    operands = _PointGradient.operands
+    is_fused = is_eager = True
+
+    def results(self, device: Maker, operands: Sequence[Any], settings: Transform) -> list[Form]:
+        source = APPLY.results(device, *_backwards(NUMPY, operands, settings))
+        return [*source, *POINT_GRADIENT.results(device, operands, settings)]
+
+    def build(
+        self,
+        builder: Builder,
+        results: Sequence[View],
+        operands: Sequence[Any],
+        settings: Transform,
+    ) -> None:
+        APPLY.build(builder, results[:1], *_backwards(NUMPY, operands, settings))
+        POINT_GRADIENT.build(builder, results[1:], operands, settings)
+
+    def explain(self, on_host: Callable[[int], Any], settings: Transform) -> None:
+        APPLY.explain(on_host, settings)
+
+    def formula(self, xp: Any, operands: Sequence[Array], settings: Any) -> list[Array]:
+        source = xp.run(APPLY, *_backwards(xp, operands, settings))
+        return [*source, *xp.run_fused(POINT_GRADIENT, operands, settings)]
+
+
+def _backwards(
+    xp: Namespace, operands: Sequence[Any], settings: Transform
+) -> tuple[list[Any], Transform]:
+    """The operands and the settings of the `apply` that takes the cotangent to the source."""
+    _, *sets, cotangent = operands
+    back = derivatives.source_operation(xp, settings.operation)
+    return [cotangent, *sets], Transform(settings.shape, back)
+
+
 def _with_bad_sets(op: Op, operands: Sequence[Any], settings: Transform, item_rank: int) -> Array:
     """Run an op on NumPy's arrays with the bad sets emptied, and give NaN for those."""
     source, points, lengths, frequencies, table, *rest = operands
@@ -225,6 +266,7 @@ def _with_bad_sets(op: Op, operands: Sequence[Any], settings: Transform, item_ra
 
 
 SORT, APPLY, POINT_GRADIENT = _Sort("sort"), _Apply("apply"), _PointGradient("point_gradient")
+COTANGENTS = _Cotangents("cotangents")
 
 
 @in_default_mode

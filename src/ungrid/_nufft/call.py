@@ -7,7 +7,8 @@ import numpy as np
 from ungrid import _engine
 from ungrid._base.operation import Array, Operation, Shape
 from ungrid._frameworks import NUMPY, Namespace, checked, gather, namespace_for
-from ungrid._frameworks.transforms import APPLY, SORT, Transform
+from ungrid._frameworks.one_shot import ONE_SHOT
+from ungrid._frameworks.transforms import APPLY, Transform
 
 from .checks import check_lengths, check_points, check_source, grid_shape
 from .keywords import check_shape, make_operation
@@ -21,10 +22,8 @@ def call(
     xp, (source, *sets), settings = checked(_check, static, source, points, lengths)
     # In a framework, a backward pass may want the table.
     if xp is NUMPY and lengths is None and _engine.sorts_in_passing(source, sets[0], *settings):
-        table = np.empty(0, np.int32)
-    else:
-        (table,) = xp.run(SORT, (*sets, None), settings)
-    return xp.run(APPLY, (source, *sets, None, table), settings)[0]
+        return xp.run(APPLY, (source, *sets, None, np.empty(0, np.int32)), settings)[0]
+    return xp.run_fused(ONE_SHOT, (source, *sets, None), settings)[0]
 
 
 def real_part(modes: Array, real: Any) -> Array:

@@ -16,6 +16,8 @@ from ungrid._frameworks.meaning import check_meaning, is_masked
 OVERSAMPLING_RANGE = (1.1, 8.0)
 # No machine holds a larger grid, and its sizes could overflow before memory is even asked for.
 _MAX_CELLS = 2**52
+# The usual types come first, since asking the abstract one is slow.
+_REAL = float, int, numbers.Real
 
 
 def make_operation(
@@ -33,7 +35,7 @@ def make_operation(
     planes: Any = None,
 ) -> Operation:
     sign = _unwrapped("sign", sign)
-    if isinstance(sign, bool) or not isinstance(sign, numbers.Real) or sign not in (1, -1):
+    if isinstance(sign, bool) or not isinstance(sign, _REAL) or sign not in (1, -1):
         raise ValueError(f"sign must be +1 or -1, not {sign!r}.")
     tol = _number("tol", tol)
     if not 0 < tol < 1:
@@ -110,7 +112,7 @@ def _unwrapped(name: str, value: Any) -> Any:
 def _number(name: str, value: Any) -> Any:
     """`value` as it is, since an int may be too large for a float until its range is checked."""
     value = _unwrapped(name, value)
-    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+    if isinstance(value, bool) or not isinstance(value, _REAL):
         raise TypeError(f"{name} must be a real number, not {value!r}.")
     return value
 

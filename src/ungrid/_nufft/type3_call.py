@@ -10,7 +10,8 @@ from ungrid import _engine
 from ungrid._base.operation import MAX_COUNT, Array, Operation, Shape
 from ungrid._frameworks import NUMPY, Namespace, gather, namespace_for
 from ungrid._frameworks.meaning import check_meaning
-from ungrid._frameworks.transforms import APPLY, SORT, Transform, measure_extents
+from ungrid._frameworks.one_shot import ONE_SHOT
+from ungrid._frameworks.transforms import Transform, measure_extents
 from ungrid._parameters import extents as sizes
 
 from .checks import as_floats, check_lengths, check_points, check_source, grid_shape
@@ -29,9 +30,7 @@ def call(
     if operation.method == "fast" or extents is not None:
         found = find_extents(xp, extents, sets, given)
         operation = operation._replace(extents=found if operation.method == "fast" else ())
-    settings = Transform(shape, operation)
-    (table,) = xp.run(SORT, sets, settings)
-    return xp.run(APPLY, (values, *sets, table), settings)[0]
+    return xp.run_fused(ONE_SHOT, (values, *sets), Transform(shape, operation))[0]
 
 
 def check_sets(

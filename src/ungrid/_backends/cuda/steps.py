@@ -88,7 +88,6 @@ class Steps(Builder):
             self._add(Kind.FFT, plan.constants, (grid, work_area, sign))
 
     def wait(self) -> None:
-        """Report here what earlier steps have refused. Otherwise that is done at the end."""
         self._add(Kind.WAIT, b"", ())
         self._is_unchecked = False
 

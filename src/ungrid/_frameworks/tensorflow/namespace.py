@@ -69,6 +69,12 @@ class TensorFlowNamespace(Differentiable):
             return ops.run(self, op, op.padded(operands), settings)
         return ops.run_in_stock_ops(_STOCK, op, operands, settings, TENSORFLOW.has_ops)
 
+    def run_fused(self, op: Op, operands: Sequence[Array], settings: Any) -> Sequence[Array]:
+        """A registered one is differentiated through its formula."""
+        if op.is_eager:
+            return op.formula(self, operands, settings)
+        return self.run(op, operands, settings)
+
     def _has_kernel(self, array: Array) -> bool:
         """Any graph may be saved later, and must then run without ungrid."""
         is_eager = self.has_ops and tf.executing_eagerly()
@@ -103,10 +109,6 @@ class TensorFlowNamespace(Differentiable):
 
     def may_differentiate(self, array: Array) -> bool:
         return not tf.executing_eagerly() or private.record.could_possibly_record()
-
-    def may_fuse(self, *arrays: Array) -> bool:
-        """A fused op is differentiated through its formula."""
-        return True
 
     def arange(self, size: Any, like: Array) -> Array:
         return tf.range(size, dtype=tf.int64)

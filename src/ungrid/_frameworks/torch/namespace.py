@@ -66,6 +66,9 @@ class TorchNamespace(Differentiable):
             return self.run_portably(op, operands, settings)
         return ops.run(self, op, operands, settings)
 
+    def run_fused(self, op: Op, operands: Sequence[Array], settings: Any) -> Sequence[Array]:
+        return ops.run_fused(self, op, operands, settings)
+
     def run_portably(self, op: Op, operands: Sequence[Array], settings: Any) -> Sequence[Array]:
         if not torch.compiler.is_dynamo_compiling():
             return op.formula(self, operands, settings)
@@ -129,9 +132,6 @@ class TorchNamespace(Differentiable):
 
     def may_differentiate(self, array: Tensor) -> bool:
         return not private.is_plain(array)
-
-    def may_fuse(self, *arrays: Tensor) -> bool:
-        return private.is_plain(*arrays)
 
     def snapshot(self, array: Tensor) -> Tensor:
         if not torch.compiler.is_compiling() and torch.is_inference_mode_enabled():

@@ -15,7 +15,9 @@ from ungrid._base.operation import Form, Shape
 from ungrid._base.serialise import decode, encode, is_record
 
 from ..namespace import Namespace
+from ..one_shot import ONE_SHOT
 from ..op import Call, Op
+from ..transforms import APPLY
 from . import bridge, private, stamp
 from .dtypes import TO_NUMPY, TO_TORCH
 
@@ -54,6 +56,15 @@ def run(xp: Namespace, op: Op, operands: Sequence[Tensor], settings: Any) -> Seq
     if private.is_recorded(*operands):
         return _Rules.apply((xp, op.saving or op, settings, None), *operands)[: op.result_count]
     return bridge.run(op, operands, settings, True)
+
+
+def run_fused(xp: Namespace, op: Op, operands: Sequence[Tensor], settings: Any) -> Sequence[Tensor]:
+    if private.is_bare(*operands):
+        if not private.is_recorded(*operands):
+            return bridge.run(op, operands, settings, True)
+        if op is ONE_SHOT and not torch.is_inference_mode_enabled():
+            return [_OneShotRules.apply((xp, settings), *operands, None)]
+    return op.formula(xp, operands, settings)
 
 
 def _define(name: str, schema: str) -> Any:
@@ -144,12 +155,8 @@ class _Rules(private.SingleLevelFunction):
         kept: list[Any] = [operands[0], *[None] * (len(operands) - 1)] if saved else [*operands]
         if rest is not None:  # else forward mode is off
             ctx.save_for_forward(*kept, *saved)
-        ctx.op, ctx.dropped = op, {}
-        for n in op.unread(ctx.settings, ctx.needs_input_grad[1:]):  # so these may be overwritten
-            ctx.dropped[n], kept[n] = Form(tuple(kept[n].shape), TO_NUMPY[kept[n].dtype]), None
-        ctx.save_for_backward(*kept, *saved)
+        _save_for_backward(ctx, op, [*kept, *saved])
         ctx.mark_non_differentiable(*saved)
-        ctx.set_materialize_grads(False)
         return result, *saved
 
     @staticmethod
@@ -163,8 +170,9 @@ class _Rules(private.SingleLevelFunction):
             return (None,) * len(ctx.needs_input_grad)
         if op.barrier and not private.is_plain(kept[0]):
             cotangent = cotangent * _OVERLOADS[op.barrier](kept[0])
-        call = _call(ctx, [*map(ctx.dropped.get, range(len(kept)), kept)])
-        return None, *op.vjp(ctx.xp, call, cotangent, ctx.needs_input_grad[1:])
+        if ctx.dropped:
+            kept = [*map(ctx.dropped.get, range(len(kept)), kept)]
+        return None, *op.vjp(ctx.xp, _call(ctx, kept), cotangent, ctx.needs_input_grad[1:])
 
     @staticmethod
     def jvp(ctx: Any, _: None, *tangents: Tensor | None) -> tuple[Tensor | None, ...]:
@@ -173,6 +181,25 @@ class _Rules(private.SingleLevelFunction):
             if ctx.op.barrier:
                 tangent = tangent * _OVERLOADS[ctx.op.barrier](kept[0])
         return tangent, *[None] * (ctx.op.result_count - 1)
+
+
+class _OneShotRules(_Rules):
+    """The rules of `apply`, with None for its table. That is made in the same program."""
+
+    @staticmethod
+    def forward(ctx: Any, static: tuple[Any, ...], *operands: Tensor) -> Any:
+        (ctx.xp, ctx.settings), given = static, operands[:-1]
+        result, table = bridge.run(ONE_SHOT, given, ctx.settings, True)
+        _save_for_backward(ctx, APPLY, [*given, table])
+        return result
+
+
+def _save_for_backward(ctx: Any, op: Op, kept: list[Any]) -> None:
+    ctx.op, ctx.dropped = op, {}
+    for n in op.unread(ctx.settings, ctx.needs_input_grad[1:]):  # so these may be overwritten
+        ctx.dropped[n], kept[n] = Form(tuple(kept[n].shape), TO_NUMPY[kept[n].dtype]), None
+    ctx.save_for_backward(*kept)
+    ctx.set_materialize_grads(False)
 
 
 def _call(ctx: Any, kept: Sequence[Any]) -> Call:

@@ -83,7 +83,7 @@ def test_torch_distributed_tensors():
     torch.distributed.init_process_group("fake", rank=0, world_size=1, store=HashStore())
     try:
         mesh, x = tensor.init_device_mesh("cpu", (1,)), np.stack([X, -X])
-        given = tensor.distribute_tensor(torch.tensor(x), mesh, [tensor.Shard(0)])
+        given = tensor.DTensor.from_local(torch.tensor(x), mesh, [tensor.Shard(0)])
         np.testing.assert_allclose(ours(given).to_local(), by_hand(np, x), 1e-5)
     finally:
         torch.distributed.destroy_process_group()

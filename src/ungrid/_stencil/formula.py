@@ -119,7 +119,7 @@ def check_batch(formula: Formula, sizes: Mapping[Any, Any]) -> None:
     for position in batch_positions(formula):
         at, length = position.operands
         own, count = measure([length, formula.counts[at.value]], sizes)
-        if own not in (1, count):
+        if isinstance(own, int) and isinstance(count, int) and own not in (1, count):
             raise ValueError(
                 f"the batch axes of {owner(formula, position)} do not broadcast with the others: "
                 f"one of length {own} meets one of {count}."

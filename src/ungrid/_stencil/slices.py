@@ -22,6 +22,7 @@ from .formula import (
     Formula,
     Term,
     broadcast,
+    check_batch,
     measure,
     rule_of,
     unbounded,
@@ -39,6 +40,7 @@ _SMALL = 2**22
 
 
 def evaluate(xp: Any, formula: Formula, sizes: Mapping[Any, Any], arrays: Sequence[Array]) -> Array:
+    check_batch(formula, sizes)
     formula = broadcast(formula, sizes)
     if any(count == 0 for count in measure(formula.counts, sizes) if isinstance(count, int)):
         formula = formula._replace(terms=())

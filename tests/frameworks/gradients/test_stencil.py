@@ -254,8 +254,11 @@ def test_torch_compile_refuses_batches_that_do_not_broadcast(counts):
     def product(x, w):
         return stencil("y[...,i] = x[...,i+1] * w[...,i]", x=x, w=w)
 
-    with pytest.raises(ValueError, match="batch axes of w do not broadcast"):
-        torch.compile(product, backend="eager")(*[torch.ones(count, 9) for count in counts])
+    # PyTorch 2.6 gets slices, and wraps what is raised while it traces them.
+    error = RuntimeError if torch.__version__ < "2.7" else ValueError
+    compiled = torch.compile(product, backend="eager", dynamic=False)
+    with pytest.raises(error, match="batch axes of w do not broadcast"):
+        compiled(*[torch.ones(count, 9) for count in counts])
 
 
 def test_torch_traces_a_symbolic_batch(rng):

@@ -154,3 +154,21 @@ def test_a_plan_that_fails_blames_memory_only_in_a_sound_context(cuda):
     cuda.results["cuCtxSynchronize"] = illegal_address
     with pytest.raises(RuntimeError, match=r"earlier kernel.*700 \(an illegal address\)"):
         cufft.Plan(0, cufft.Signature("C2C", (16,), 1))
+
+
+@pytest.mark.usefixtures("shortcuts")
+@pytest.mark.parametrize(
+    ("sets", "count", "shape", "planes", "kernels"),
+    [
+        (5000, 40, (16, 16, 16), 0, ["few_to_modes"]),
+        (50, 1000, (8000, 3, 2), 0, ["sum_short_axes", "spread", "merge", *FFT]),
+        (1, 32, (16, 16, 8), 8, ["find_planes", "check_planes", "pick_axes", "few_to_modes"]),
+    ],
+)
+def test_exact_sums_take_all_sets_at_once_and_never_wait(cuda, sets, count, shape, planes, kernels):
+    settings = Transform(shape, Operation("fast", True, planes=planes))
+    given = [form("f", sets, count, 3), None, None]
+    operands = [form("F", sets, count), *given, *SORT.results("cuda", given, settings)]
+    assert build(APPLY, "cuda", operands, settings).program.run(STREAM, True, SLOTS) == Status.DONE
+    names = cuda.names()
+    assert names.count(kernels[0]) == 1 and set(kernels) <= set(names) and WAIT not in names

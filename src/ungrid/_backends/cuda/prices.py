@@ -1,6 +1,7 @@
 """Picoseconds for the ways that sum some axes exactly, and for the grids beside them.
 
-Each is for one transform of a large batch, in complex64 on a Hopper card. Needs no CuPy.
+Each is for one transform of a large batch, in complex64, and is rounded from times on an H200.
+Needs no CuPy.
 """
 
 import itertools
@@ -17,16 +18,16 @@ from .source import PRODUCT_TILE
 _LINE_TIME, _TILE_LINES = 350, 12
 # A wave and a value in short_axes.cu, and moving one complex number.
 _WAVE_TIME, _MOVE_TIME = 8, 6
-# The blocks of a gridded transform, however small.
-_TRANSFORM_TIME = 10_000
+# The blocks of a gridded transform, and those of its interpolation alone, however small.
+_TRANSFORM_TIME, _SET_TIME = 10_000, 4000
 # Interpolation takes a block for each chunk of the grid, and copies those that hold points. By
 # dimension: the cells of a chunk, and the time of that copy.
-_BLOCK_TIME, _CHUNKS = 1000, {1: (512, 2000), 2: (512, 3000), 3: (1024, 10_000)}
+_BLOCK_TIME, _CHUNKS = 1000, {1: (512, 2000), 2: (512, 1500), 3: (1024, 10_000)}
 # The grids' costs are only estimates, so a sum must win by this factor.
 _MARGIN = 1.5
 # A lone call waits for one team to go through its lines: all points of a type 1, or a share of the
 # rows of a type 2. With more than these, that takes longer than the launches of a gridded call.
-_MOST_POINTS, _MOST_ROWS = 128, 512
+_MOST_POINTS, _MOST_ROWS = 128, 448
 # waves.cuh counts modes in 32 bits, and holds float64's digits for axes up to this long.
 _MOST_MODES, _LONGEST_DOUBLE = 2**30, 2**14
 # Short axes must save this much, since they add launches. Stacks are launched set by set.
@@ -66,7 +67,7 @@ def suits_shared_grid(whole: Parameters, shape: Shape, count: int) -> bool:
     (cells, copy_time), rows = _CHUNKS[len(whole.shape)], box_of(shape)[1]
     chunks = ceil_div(padded_cells(whole), cells)
     points_time = COST_MODEL.cost(whole, count) - COST_MODEL.cost(whole, 0)
-    set_time = points_time + chunks * _BLOCK_TIME + min(chunks, count) * copy_time
+    set_time = _SET_TIME + points_time + chunks * _BLOCK_TIME + min(chunks, count) * copy_time
     return rows <= _MOST_ROWS and _product_time(whole, count, rows) < set_time
 
 

@@ -76,6 +76,7 @@ def no_shortcuts(monkeypatch):
     """
     monkeypatch.setattr("ungrid._engine.methods.MAY_SUM", False)
     monkeypatch.setattr("ungrid._backends.cuda.prices.stack_time", lambda *_: 0)
+    monkeypatch.setattr("ungrid._backends.cuda.prices.SPARSE_CELLS", math.inf)
     monkeypatch.setattr("ungrid._frameworks.borrowing._OWN_SIZES", math.inf)
 
 

@@ -96,6 +96,8 @@ def test_spread_and_interp_compile_within_shared_memory(card, variant):
     _, patch_bytes = chunk(variant, CARDS[card])
     static_bytes = compile_for(card, source.interp(variant, patch_bytes > 0))["interp"]
     assert static_bytes + patch_bytes <= CARDS[card]
+    if variant.dim > 1 and card == min(CARDS):
+        assert "interp_sparse" in compile_for(card, source.sparse(variant, MAX_WIDTH))
 
 
 @pytest.mark.parametrize("double", [False, True])

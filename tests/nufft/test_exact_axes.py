@@ -168,13 +168,22 @@ def test_a_bad_point_is_named_on_any_axis(backend, rng, shape, count):
 @pytest.mark.gpu
 @pytest.mark.parametrize(
     ("shape", "count", "planes"),
-    [((9, 8, 7), 40, None), ((3000, 3, 2), 700, None), ((9, 8, 4), 12, 4), ((9, 8, 4), 900, 3)],
+    [
+        ((9, 8, 7), 40, None),
+        ((40, 40, 40), 30, None),
+        ((3000, 3, 2), 700, None),
+        ((9, 8, 4), 12, 4),
+        ((9, 8, 4), 900, 3),
+    ],
     ids=str,
 )
 @pytest.mark.parametrize("to_grid", [True, False])
-def test_a_gpu_that_may_not_wait_gives_nan_for_all_of_a_bad_set(rng, shape, count, planes, to_grid):
+def test_a_gpu_that_may_not_wait_gives_nan_for_all_of_a_bad_set(
+    rng, tuning, shape, count, planes, to_grid
+):
     import cupy
 
+    tuning.set("ungrid._backends.cuda.prices.SPARSE_CELLS", 128)
     points, lengths = samples.uniform(rng, count, 3, (4,)), np.array([count, count - 2, -1, 5])
     points[..., -1] = points[..., :1, -1]
     points[1, 3, 0] = points[3, 7, 2] = np.inf

@@ -32,6 +32,9 @@ _MOST_POINTS, _MOST_ROWS = 128, 448
 _MOST_MODES, _LONGEST_DOUBLE = 2**30, 2**14
 # Short axes must save this much, since they add launches. Stacks are launched set by set.
 _SHORT_AXES_TIME, _STACK_TIME = 1e6, 3e7
+# With this many fine cells for each point, reading every window costs less than copying patches.
+# Uniform points gain down to about half as many in 3D, but points on a plane lose there.
+SPARSE_CELLS = 128
 # Neighbouring threads should store this many modes in a row.
 _LEAST_RUN = 8
 

@@ -216,6 +216,12 @@ def modes(dim: int) -> str:
 
 
 @cache
+def sparse(variant: Variant, lanes: int) -> str:
+    constants = {"INTERP_THREADS": INTERP_THREADS, "LANES": lanes}
+    return assemble({**_window(variant), **constants}, "window.cuh", "sparse.cu")
+
+
+@cache
 def few_points(dim: int, double: bool) -> str:
     return _with_waves(dim, double, "product.cuh", "few_points.cu")
 

@@ -9,7 +9,7 @@ from ungrid._parameters import Parameters
 
 from ..contract import Group, groups
 from ..views import View
-from . import fft
+from . import fft, sparse
 from .interp import interpolate
 from .layout import ceil_div
 from .spread import carry_bytes, spread
@@ -41,6 +41,7 @@ def to_points(
 ) -> None:
     stage = make_stage(parameters, operation, out.shape[-1], out.dtype.char in "dD")
     has_fft, words = operation.method == "fast", table.shape[-1]
+    read = sparse.interpolate if sparse.is_sparse(stage) else interpolate
     for group in _groups(out, has_fft * stage.grid_bytes, operation):
         (pair, point_set, item), (pairs, sets, items) = _firsts(group), _sizes(group)
         tables, given = table[pair, point_set], grid[pair, item]
@@ -49,7 +50,7 @@ def to_points(
             if has_fft and point_set == 0:  # later sets find the same grids there
                 fft.to_grid(steps, stage, Batch(tables, words * sets, 1, items), given, grids)
             batch, result = Batch(tables, words, sets, items), out[pair, point_set, item]
-            interpolate(steps, stage, pairs * sets * items, batch, grids, result)
+            read(steps, stage, pairs * sets * items, batch, grids, result)
 
 
 def _groups(out: View, scratch_bytes: int, operation: Operation) -> Iterable[Group]:

@@ -57,7 +57,7 @@ def type1(
         How many points of each set count. The rest are ignored, whatever they hold.
     planes : int, optional
         For a stack of stars or spirals: the points are so many equal runs, each of which has one
-        last coordinate. The CPU checks that, and is then faster.
+        last coordinate. That is checked, and makes a large stack faster.
     oversampling : float, optional
         Least size of the fine grid over that of the modes. If left out it is chosen by cost, and so
         is an exact sum, for few points or along short axes.

@@ -14,6 +14,7 @@ SUITES = [
     "speed",
     "jobs",
     "extra",
+    "batch",
     "real",
     "type3",
     "corners",

@@ -8,6 +8,7 @@ import pytest
 
 from ungrid._backends.cuda import source
 from ungrid._backends.cuda.layout import SPARSE_TILE, TILES
+from ungrid._backends.cuda.lines import choose_tile, factors
 from ungrid._backends.cuda.source import Variant
 from ungrid._parameters import MAX_WIDTH
 from ungrid._parameters.embedding import LONGEST_LINE
@@ -56,12 +57,29 @@ def test_sort_and_fft_compile(card):
     [(75, LONGEST_LINE, True), (80, 720, False), (90, 512, False), (120, 16, True)],
 )
 def test_the_convolution_and_the_search_compile_within_shared_memory(card, size, double):
-    from ungrid._backends.cuda.convolution import choose_tile
+    from ungrid._backends.cuda.convolution import radices
 
     for along, name in (True, "rows_back"), (False, "filter_real"):
-        tile = choose_tile(size, double, along, CARDS[card])
+        tile = choose_tile(radices(size, double), double, along, CARDS[card])
         assert compile_for(card, source.convolution(tile))[name] + tile.shared_bytes <= CARDS[card]
     assert {"move", "turn"} < set(compile_for(card, source.search(double)))
+
+
+@pytest.mark.parametrize(
+    ("card", "size", "double"), [(75, 2048, True), (80, 675, False), (120, 32, False)]
+)
+def test_our_own_fft_compiles_within_shared_memory(card, size, double):
+    for along, name in (True, "rows_to_modes"), (False, "columns"):
+        tile = choose_tile(factors(size, double), double, along, CARDS[card])
+        assert compile_for(card, source.pruned(tile))[name] + tile.shared_bytes <= CARDS[card]
+
+
+@pytest.mark.parametrize("variant", VARIANTS[1:], ids=lambda v: f"{v.dim}d-{v.width}")
+def test_spreading_on_tensor_cores_compiles_for_the_largest_bundle(variant):
+    from ungrid._backends.cuda.spread import bundle_items
+
+    bundled = variant._replace(items=bundle_items(variant, 100), windows=variant.dim)
+    assert compile_for(90, source.spread(bundled, True))["spread"] <= 48 * 1024
 
 
 @pytest.mark.parametrize("card", CARDS)

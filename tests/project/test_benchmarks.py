@@ -234,6 +234,13 @@ def test_growth_measures_each_size_in_a_fresh_process(tmp_path, monkeypatch):
 
 
 @linux_only
+def test_an_item_of_a_batch_is_timed_beside_one_alone(tmp_path):
+    status, results = run(tmp_path, "batch", *SMALL, "--items", "3")
+    assert status == 0
+    assert {row["type"] for row in results["rows"]} == {1, 2}
+    assert all(row["alone"] > 0 and row["one"] > 0 for row in results["rows"])
+
+
 def test_real_suite_checks_both_paths(tmp_path, monkeypatch):
     status, results = run(tmp_path, "real", *SMALL)
     assert status == 0

@@ -42,16 +42,26 @@ struct alignas(16) Slice {
   int column, plane, neighbour, skip;
 };
 
+// Items of one point set that a block takes together, so that they share the work on the windows.
+struct Bundle {
+  const int* table;
+  int64 source, result;  // of the first item; all sets share the source's (pair, item)
+  int items;
+};
+
 // The tables of a launch, and the (pairs, sets, items) batch that blockIdx.y runs through.
 struct Batch {
   const int* tables;
   int64 stride, sets, items;
 
-  INLINE unsigned point_set() const { return blockIdx.y / unsigned(items); }
-  INLINE const int* table() const { return tables + point_set() * stride; }
-  // The source's (pair, item), which all sets share.
-  INLINE int64 source() const {
-    return point_set() / unsigned(sets) * unsigned(items) + blockIdx.y % unsigned(items);
+  INLINE const int* table() const { return tables + blockIdx.y / unsigned(items) * stride; }
+
+  // For a launch whose blockIdx.y runs through bundles of up to MOST items.
+  template <unsigned MOST = 1> INLINE Bundle bundle() const {
+    const unsigned all = items, bundles = (all + MOST - 1) / MOST;
+    const unsigned set = blockIdx.y / bundles, first = blockIdx.y % bundles * MOST;
+    return {tables + set * stride, set / unsigned(sets) * all + first, set * all + first,
+            MOST == 1 ? 1 : int(min(MOST, all - first))};
   }
 };
 

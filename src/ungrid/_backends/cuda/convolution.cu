@@ -4,9 +4,7 @@
 // The rows go there first, while they are few, and then y in place. One kernel transforms z,
 // multiplies and transforms back, so the padded grid never exists in full. Neighbouring blocks take
 // the same lines of different members, and so find the modes or the spectrum in the cache.
-// Compile-time: those of lines.cuh, RESIDENT, BLOCK, PASS_THREADS.
-
-constexpr int GAP = SIZE / LAST;  // between the frequencies of a last butterfly
+// Compile-time: those of lines.cuh, RESIDENT, BLOCK.
 
 struct Grids {
   Complex* data;
@@ -32,7 +30,6 @@ struct Strided {
 };
 
 struct Axis {
-  const Complex* roots;
   int64 modes, shift;  // the lowest mode is at index `shift`
 
   INLINE bool has(unsigned n) const { return n < unsigned(modes); }
@@ -44,26 +41,8 @@ struct Axis {
 
 #if ALONG
 
-struct Tables {
-  struct {
-    Complex* roots;
-    int64 size, step;
-  } axes[3];
-};
-
-// The `roots` of struct Line, for the axis blockIdx.y.
-KERNEL(PASS_THREADS) find_roots(const __grid_constant__ Tables tables) {
-  const auto& axis = tables.axes[blockIdx.y];
-  const int size = axis.size, step = axis.step, at = blockIdx.x * PASS_THREADS + threadIdx.x;
-  if (at >= 2 * size) return;
-  const int n = at < size ? at : (at - size) / step * (at % step);
-  double sine, cosine;
-  sincospi(-2.0 * n / size, &sine, &cosine);
-  axis.roots[at] = {real(cosine), real(sine)};
-}
-
 KERNEL(LINES * WORKERS) rows_there(Axis axis, Grids grids, Strided modes, Strided maps) {
-  const Line line(axis.roots);
+  const Line line;
   const unsigned member = blockIdx.x % grids.members(), coils = grids.coils;
   const unsigned row = blockIdx.x / grids.members() * LINES + line.number;
   const bool is_live = row < grids.planes * grids.rows;
@@ -88,7 +67,7 @@ KERNEL(LINES * WORKERS) rows_there(Axis axis, Grids grids, Strided modes, Stride
 KERNEL(LINES * WORKERS)
 rows_back(Axis axis, Grids grids, Strided out, Strided maps, int64 done, int64 share) {
   constexpr int THREADS = LINES * WORKERS, LOADS = 4;
-  const Line line(axis.roots);
+  const Line line;
   const unsigned items = grids.items, item = blockIdx.x % items, coils = grids.coils;
   const unsigned together = share, first_row = blockIdx.x / items * (LINES / together);
   const unsigned rows = min(LINES / together, unsigned(grids.planes * grids.rows) - first_row);
@@ -159,7 +138,7 @@ INLINE Complex* column(const Line& line, const Grids& grids) {
 }
 
 KERNEL(LINES * WORKERS, RESIDENT) columns_there(Axis axis, Grids grids) {
-  const Line line(axis.roots);
+  const Line line;
   Complex* start = column(line, grids);
   const unsigned stride = grids.row_size;
   read_modes(line, axis, start, stride);
@@ -171,7 +150,7 @@ KERNEL(LINES * WORKERS, RESIDENT) columns_there(Axis axis, Grids grids) {
 }
 
 KERNEL(LINES * WORKERS, RESIDENT) columns_back(Axis axis, Grids grids) {
-  const Line line(axis.roots);
+  const Line line;
   Complex* start = column(line, grids);
   const unsigned stride = grids.row_size;
   line.each_last([&](unsigned k, Butterfly& x, Complex* own) {
@@ -183,7 +162,7 @@ KERNEL(LINES * WORKERS, RESIDENT) columns_back(Axis axis, Grids grids) {
 }
 
 template <class Factor> INLINE void filter(Axis axis, Grids grids, Strided spectra, real scale) {
-  const Line line(axis.roots);
+  const Line line;
   const unsigned member = blockIdx.x % grids.members(), coils = grids.coils;
   const unsigned flat = blockIdx.x / grids.members() * LINES + line.number;
   const unsigned stride = grids.columns * grids.row_size;

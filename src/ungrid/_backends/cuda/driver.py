@@ -21,6 +21,8 @@ class Card(NamedTuple):
     context: int
     capacity: int  # this and the next in bytes
     shared_limit: int  # of a block
+    # For float64, and as fast as plain float32. Only Hopper's have been run.
+    has_tensor_cores: bool = False
 
 
 def current_card() -> Card:
@@ -36,7 +38,9 @@ def _card(number: int) -> Card:
     capacity = device.mem_info[1]
     _check(library().cuCtxGetCurrent(ctypes.byref(context)))
     shared_limit = device.attributes["MaxSharedMemoryPerBlockOptin"]
-    return Card(number, context.value or 0, capacity, shared_limit)
+    is_hopper = device.compute_capability == "90"
+    has_tensor_cores = is_hopper and device.attributes["SingleToDoublePrecisionPerfRatio"] <= 2
+    return Card(number, context.value or 0, capacity, shared_limit, has_tensor_cores)
 
 
 @cache

@@ -5,11 +5,6 @@
 // A thread takes MODE_CELLS cells of one row. blockIdx.y is the transform.
 // Compile-time: real, HALF, MODE_THREADS, MODE_CELLS.
 
-struct Convention {
-  double scale;
-  int fft_order, sign;
-};
-
 // This thread's row, and the first of its cells.
 struct Place {
   unsigned z, y;
@@ -29,17 +24,6 @@ INLINE int spectrum_row(const Layout& layout) {
   return HALF ? layout.cells[X] / 2 : layout.cells[X];
 }
 
-// The mode at an index of an axis in FFT order.
-INLINE int mode_at(int index, int size) { return index < size - size / 2 ? index : index - size; }
-
-INLINE int index_of(int mode, int size) { return mode < 0 ? mode + size : mode; }
-
-INLINE bool has_mode(int mode, int size) { return unsigned(mode + size / 2) < unsigned(size); }
-
-INLINE double factor(const Layout& layout, const int* table, int axis, int mode) {
-  return section<double>(table, layout.factors[axis])[min(abs(mode), layout.modes[axis] / 2)];
-}
-
 // v = i·exp(sign·2πi·mode/cells), which tells a real grid's odd cells from its even ones.
 INLINE Complex odd_twiddle(const Layout& layout, Convention convention, int mode) {
   real sine, cosine;
@@ -57,10 +41,7 @@ pad(const __grid_constant__ Layout layout, Convention convention, Batch batch,
   const int* table = batch.table();
   spectrum +=
       ((int64(blockIdx.y) * layout.cells[Z] + place.z) * layout.cells[Y] + place.y) * row_size;
-  const auto index = [&](int axis, int mode) {
-    return convention.fft_order ? index_of(mode, layout.modes[axis])
-                                : mode + layout.modes[axis] / 2;
-  };
+  const auto index = [&](int axis, int k) { return convention.index(k, layout.modes[axis]); };
   const auto row_of = [&](int z, int y) -> const Complex* {
     if (!has_mode(z, layout.modes[Z]) || !has_mode(y, layout.modes[Y])) return nullptr;
     const int64 plane = int64(blockIdx.y) * layout.modes[Z] + index(Z, z);
@@ -105,10 +86,7 @@ truncate_spectrum(const __grid_constant__ Layout layout, Convention convention, 
   const int* table = batch.table();
   modes += ((int64(blockIdx.y) * layout.modes[Z] + place.z) * layout.modes[Y] + place.y) *
            layout.modes[X];
-  const auto mode = [&](int axis, int index) {
-    return convention.fft_order ? mode_at(index, layout.modes[axis])
-                                : index - layout.modes[axis] / 2;
-  };
+  const auto mode = [&](int axis, int i) { return convention.mode(i, layout.modes[axis]); };
   const auto row_of = [&](int z, int y) {
     const int64 plane = int64(blockIdx.y) * layout.cells[Z] + index_of(z, layout.cells[Z]);
     return spectrum +

@@ -1,4 +1,4 @@
-"""Between the modes and the fine grid: fft.cu pads or truncates, and cuFFT transforms in place.
+"""Between the modes and the fine grid: by pruned.cu where it can, and else by fft.cu and cuFFT.
 
 `grids` is bytes, with a row for each transform.
 """
@@ -13,22 +13,82 @@ from ..views import View
 from . import source
 from .cufft import Signature
 from .kernels import Kernel
-from .layout import ceil_div, is_pruned
+from .layout import ceil_div, has_own_fft, is_pruned
+from .lines import choose_tile, factors
 from .stage import Batch, Stage
 from .steps import Steps
 
+# A small FFT gives its blocks fewer columns, down to a sector of memory, so as to fill the card.
+_ENOUGH_BLOCKS, _LEAST_COLUMNS = 256, 4
+
 
 def to_modes(steps: Steps, stage: Stage, batch: Batch, grids: View, modes: View) -> None:
-    _transform(steps, stage, grids)
     arrays = {"batch": batch, "spectrum": grids, "modes": modes}
-    _launch(steps, stage, "truncate_spectrum", stage.layout.modes, len(grids), arrays)
+    if _is_own(stage):
+        for axis in range(stage.layout.dim - 1):
+            _own_columns(steps, stage, axis, grids)
+        _own_rows(steps, stage, "rows_to_modes", len(grids), arrays)
+    else:
+        _transform(steps, stage, grids)
+        _launch(steps, stage, "truncate_spectrum", stage.layout.modes, len(grids), arrays)
 
 
 def to_grid(steps: Steps, stage: Stage, batch: Batch, modes: View, grids: View) -> None:
     arrays = {"batch": batch, "modes": modes, "spectrum": grids}
-    written = *stage.layout.cells[:-1], _spectrum_row(stage)
-    _launch(steps, stage, "pad", written, len(grids), arrays)
-    _transform(steps, stage, grids)
+    if _is_own(stage):
+        _own_rows(steps, stage, "rows_to_grid", len(grids), arrays)
+        for axis in reversed(range(stage.layout.dim - 1)):
+            _own_columns(steps, stage, axis, grids)
+    else:
+        written = *stage.layout.cells[:-1], _spectrum_row(stage)
+        _launch(steps, stage, "pad", written, len(grids), arrays)
+        _transform(steps, stage, grids)
+
+
+def _is_own(stage: Stage) -> bool:
+    return not stage.operation.real and has_own_fft(stage.parameters.fine_shape)
+
+
+def _own_kernel(steps: Steps, stage: Stage, axis: int, name: str, total: int) -> tuple[Kernel, int]:
+    """For a `total` of lines, with how many a block takes. Columns of a block lie in one row."""
+    double, cells = stage.variant.double, stage.parameters.fine_shape
+    share = max(1 << (total // _ENOUGH_BLOCKS).bit_length(), _LEAST_COLUMNS)
+    radices, along = factors(cells[axis], double), axis == len(cells) - 1
+    tile = choose_tile(radices, double, along, steps.card.shared_limit, math.gcd(share, cells[-1]))
+    return Kernel(source.pruned(tile), name, tile.threads, 1, tile.shared_bytes), tile.lines
+
+
+def _own_rows(steps: Steps, stage: Stage, name: str, count: int, arrays: dict[str, Any]) -> None:
+    rows = math.prod(stage.parameters.shape[:-1])
+    kernel, lines = _own_kernel(steps, stage, stage.layout.dim - 1, name, count * rows)
+    constants = {"layout": stage.layout.packed, "convention": _convention(stage)}
+    steps.launch(kernel, ceil_div(rows, lines), count, **constants, **arrays)
+
+
+def _own_columns(steps: Steps, stage: Stage, axis: int, grids: View) -> None:
+    modes, cells = stage.parameters.shape, stage.parameters.fine_shape
+    used, stride = math.prod(modes[:axis]), math.prod(cells[axis + 1 :])
+    kernel, lines = _own_kernel(steps, stage, axis, "columns", len(grids) * used * stride)
+    sizes = cells[axis], modes[axis]
+    read, written = sizes if stage.operation.to_grid else sizes[::-1]
+    steps.launch(
+        kernel,
+        used * stride // lines,
+        len(grids),
+        slabs=math.prod(cells[:axis]),
+        used=used,
+        stride=stride,
+        read=read,
+        written=written,
+        sign=stage.operation.sign,
+        spectrum=grids,
+    )
+
+
+def _convention(stage: Stage) -> bytes:
+    operation = stage.operation
+    scale = math.prod(stage.parameters.shape) ** -0.5 if operation.ortho else 1
+    return struct.pack("d2i", scale, bool(operation.fft_order), operation.sign)
 
 
 def _spectrum_row(stage: Stage) -> int:
@@ -63,13 +123,11 @@ def _launch(
     per_row = ceil_div(written[-1], source.MODE_CELLS)
     across = min(1 << (per_row - 1).bit_length(), source.MODE_THREADS)
     down = source.MODE_THREADS // across
-    operation = stage.operation
-    scale = math.prod(stage.parameters.shape) ** -0.5 if operation.ortho else 1
     steps.launch(
-        Kernel(source.fft(stage.variant.double, operation.real), name, across, down),
+        Kernel(source.fft(stage.variant.double, stage.operation.real), name, across, down),
         ceil_div(per_row, across) * ceil_div(written[0] * written[1], down),
         count,
         layout=stage.layout.packed,
-        convention=struct.pack("d2i", scale, bool(operation.fft_order), operation.sign),
+        convention=_convention(stage),
         **arrays,
     )

@@ -2,21 +2,26 @@
 //
 // A chunk is `chunk_bins` consecutive bins of a column; in 1D, of the whole line. A crowded chunk
 // is cut into pieces at multiples of `layout.piece` in the sorted order. The first blocks take the
-// pieces that start at those multiples, and the others the head of each chunk.
+// pieces that start at those multiples, and the others the head of each chunk. The items of a
+// bundle lie side by side in each cell of the patch.
 // Compile-time: those of window.cuh, and INTERP_THREADS, MAX_PIECE, DEAL_BYTES, PATCH_Y, PATCH_X,
 // PATCH_ROW (PATCH_X with padding), STAGED (0 if no patch fits, so that threads read the grid).
 
+static_assert(STAGED || ITEMS == 1);
 constexpr int PATCH_PLANE = PATCH_Y * PATCH_ROW;
 // Shared memory serves this many lanes at once, if their cells differ modulo this number.
-constexpr int BANKS = 128 / sizeof(Value);
-constexpr bool DEALT = STAGED && DEPTH * HEIGHT * WIDTH * sizeof(Value) >= DEAL_BYTES;
+constexpr int BANKS = 128 / sizeof(Values);
+constexpr bool DEALT = STAGED && DEPTH * HEIGHT * WIDTH * sizeof(Values) >= DEAL_BYTES;
 
 INLINE void start_copy(Value* shared, const Value* global) {
 #if __CUDA_ARCH__ >= 800
-  asm volatile(
-      "cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(unsigned(__cvta_generic_to_shared(shared))),
-      "l"(global), "n"(sizeof(Value))
-      : "memory");
+  const unsigned target = __cvta_generic_to_shared(shared);
+  if constexpr (sizeof(Value) == 16)  // only this size can go past the L1 cache
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(target), "l"(global) : "memory");
+  else
+    asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(target), "l"(global),
+                 "n"(sizeof(Value))
+                 : "memory");
 #else
   *shared = *global;
 #endif
@@ -30,21 +35,23 @@ INLINE void finish_copies() {
 }
 
 // A thread keeps its place in the plane and goes along z, which leaves little index arithmetic.
-INLINE void stage(Value* patch, const Value* grid, const Layout& layout, const Strides& strides,
-                  const int (&origin)[3], int planes) {
-  constexpr int CELLS = PATCH_Y * PATCH_X,
-                TEAMS = INTERP_THREADS > CELLS ? INTERP_THREADS / CELLS : 1;
+INLINE void stage(Values* patch, const Value* grid, const Layout& layout, const Strides& strides,
+                  const int (&origin)[3], int planes, int items) {
+  constexpr int CELLS = PATCH_Y * PATCH_X * ITEMS;
+  constexpr int TEAMS = INTERP_THREADS > CELLS ? INTERP_THREADS / CELLS : 1;
   for (int i = threadIdx.x; i < TEAMS * CELLS; i += INTERP_THREADS) {
-    const int y = i % CELLS / PATCH_X, x = i % PATCH_X, cell = y * PATCH_ROW + x;
-    const Value* line = grid + wrap(origin[Y] + y, layout.cells[Y]).rest * strides.row +
+    const int item = i % ITEMS, x = i / ITEMS % PATCH_X, y = i % CELLS / ITEMS / PATCH_X;
+    const int cell = y * PATCH_ROW + x;
+    const Value* line = grid + min(item, items - 1) * strides.transform +
+                        wrap(origin[Y] + y, layout.cells[Y]).rest * strides.row +
                         wrap(origin[X] + x, layout.cells[X]).rest;
     if (origin[Z] + planes <= layout.cells[Z]) {
 #pragma unroll 4
       for (int z = i / CELLS; z < planes; z += TEAMS)
-        start_copy(patch + z * PATCH_PLANE + cell, line + (origin[Z] + z) * strides.plane);
+        start_copy(patch[z * PATCH_PLANE + cell].at + item, line + (origin[Z] + z) * strides.plane);
     } else {
       for (int z = i / CELLS; z < planes; z += TEAMS)
-        start_copy(patch + z * PATCH_PLANE + cell,
+        start_copy(patch[z * PATCH_PLANE + cell].at + item,
                    line + wrap(origin[Z] + z, layout.cells[Z]).rest * strides.plane);
     }
   }
@@ -54,16 +61,16 @@ INLINE void stage(Value* patch, const Value* grid, const Layout& layout, const S
 // after round. Which thread gets a point may vary from run to run; the point's result cannot.
 template <class Corner> INLINE void deal(unsigned short* turn, int count, Corner corner) {
   __shared__ int in_bank[BANKS];
-  __shared__ unsigned short tickets[2 * MAX_PIECE];
+  unsigned short tickets[(2 * MAX_PIECE + INTERP_THREADS - 1) / INTERP_THREADS];
   if (threadIdx.x < BANKS) in_bank[threadIdx.x] = 0;
   __syncthreads();
   for (int i = threadIdx.x; i < count; i += INTERP_THREADS) {
     const int bank = corner(i) % BANKS;
-    tickets[i] = atomicAdd(in_bank + bank, 1) * BANKS + bank;
+    tickets[i / INTERP_THREADS] = atomicAdd(in_bank + bank, 1) * BANKS + bank;
   }
   __syncthreads();
   for (int i = threadIdx.x; i < count; i += INTERP_THREADS) {
-    const int round = tickets[i] / BANKS, bank = tickets[i] % BANKS;
+    const int ticket = tickets[i / INTERP_THREADS], round = ticket / BANKS, bank = ticket % BANKS;
     int earlier = 0;
 #pragma unroll
     for (int other = 0; other < BANKS; other++)
@@ -74,15 +81,15 @@ template <class Corner> INLINE void deal(unsigned short* turn, int count, Corner
 
 // The weighted sum of cell(z, y, x) over a window.
 template <class Cell>
-INLINE Value gather(const Window& window, const Position (&at)[3], Cell cell) {
+INLINE Values gather(const Window& window, const Position (&at)[3], Cell cell) {
   real along_x[WIDTH], along_y[WIDTH];
   evaluate(window[X], at[X], along_x);
   if constexpr (DIM == 3) evaluate(window[Y], at[Y], along_y);
   const auto plane_sum = [&](int z) {
-    Value plane = {};
+    Values plane = {};
 #pragma unroll
     for (int y = 0; y < HEIGHT; y++) {
-      Value row = cell(z, y, 0).times(along_x[0]);
+      Values row = cell(z, y, 0).times(along_x[0]);
 #pragma unroll
       for (int x = 1; x < WIDTH; x++) row.add(cell(z, y, x), along_x[x]);
       if constexpr (DIM == 3) plane.add(row, along_y[y]);
@@ -92,7 +99,7 @@ INLINE Value gather(const Window& window, const Position (&at)[3], Cell cell) {
   };
   if constexpr (DIM == 1) return plane_sum(0);
 
-  Value sum = {};
+  Values sum = {};
   const real t = offset(at[Z]);
   if constexpr (DIM == 2) {
     real along_z[WIDTH];
@@ -114,10 +121,16 @@ KERNEL(INTERP_THREADS)
 interp(const __grid_constant__ Layout layout, const __grid_constant__ Window window,
        Strides strides, int64 chunk_bins, Batch batch, const Value* __restrict__ grid,
        Value* __restrict__ values) {
-  extern __shared__ Value patch[];
-  const int* __restrict__ table = batch.table();
-  grid += batch.source() * strides.transform;
-  values += int64(blockIdx.y) * layout.count;
+  extern __shared__ Values patch[];
+  const Bundle bundle = batch.bundle<ITEMS>();
+  const int* __restrict__ table = bundle.table;
+  grid += bundle.source * strides.transform;
+  values += bundle.result * layout.count;
+  const auto store = [&](int point, const Values& own) {
+#pragma unroll
+    for (int i = 0; i < ITEMS; i++)
+      if (i < bundle.items) values[int64(i) * layout.count + point] = own.at[i];
+  };
   const Header header = *section<Header>(table, 0);
   const bool usable = header.magic == layout.magic;
   const int piece = layout.piece, pieces = (layout.count + piece - 1) / piece;
@@ -135,7 +148,7 @@ interp(const __grid_constant__ Layout layout, const __grid_constant__ Window win
     const int length = usable ? header.length : 0;
     for (int i = max(first, length) + threadIdx.x; i < min(first + piece, layout.count);
          i += INTERP_THREADS)
-      values[i] = usable ? Value{} : not_a_number();
+      store(i, Values{}.times(usable ? 0 : not_a_number().part[0]));
     if (first >= length) return;
     const int bin = table[layout.owners + blockIdx.x];
     line = bin / line_bins;
@@ -173,7 +186,7 @@ interp(const __grid_constant__ Layout layout, const __grid_constant__ Window win
   };
 
   __shared__ unsigned short turn[DEALT ? 2 * MAX_PIECE : 1];
-  if constexpr (STAGED) stage(patch, grid, layout, strides, origin, planes);
+  if constexpr (STAGED) stage(patch, grid, layout, strides, origin, planes, bundle.items);
   if constexpr (DEALT) {
     deal(turn, count, [&](int i) {
       Position at[3];
@@ -187,18 +200,13 @@ interp(const __grid_constant__ Layout layout, const __grid_constant__ Window win
     const int i = DEALT ? turn[next] : next, target = table[layout.order + first + i];
     Position at[3];
     int cell[3];
-    const Value* corner = patch + load(i, at, cell);
-    if constexpr (STAGED) {
-      values[target] = gather(window, at, [&](int z, int y, int x) {
-        return corner[z * PATCH_PLANE + y * PATCH_ROW + x];
-      });
-    } else {
+    const Values* corner = patch + load(i, at, cell);
+    store(target, gather(window, at, [&](int z, int y, int x) -> Values {
+      if constexpr (STAGED) return corner[z * PATCH_PLANE + y * PATCH_ROW + x];
       const auto index = [&](int axis, int step) {
         return unsigned(origin[axis] + cell[axis] + step) % unsigned(layout.cells[axis]);
       };
-      values[target] = gather(window, at, [&](int z, int y, int x) {
-        return grid[index(Z, z) * strides.plane + index(Y, y) * strides.row + index(X, x)];
-      });
-    }
+      return {{{grid[index(Z, z) * strides.plane + index(Y, y) * strides.row + index(X, x)]}}};
+    }));
   }
 }

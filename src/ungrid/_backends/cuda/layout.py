@@ -38,7 +38,8 @@ CELL_BITS = 9
 PLANE_WORK = 4
 # Slices and pieces shrink, within these bounds, until there are enough to fill a large card.
 _SLICE_WORK, _ENOUGH_SLICES = (128, 2048), 4096
-PIECE, _ENOUGH_PIECES = (128, 512), 1024
+# A larger piece has its points more evenly in the memory banks, which only 3D's windows repay.
+PIECES, _ENOUGH_PIECES = {1: (128, 512), 2: (128, 512), 3: (128, 1024)}, 1024
 # Kernels count bins, rows, the cells of an axis and the points of a set in 32 bits.
 _MAX_BINS = 2**29
 _HEADER_WORDS = _SLICE_WORDS = 4
@@ -46,6 +47,9 @@ _HEADER_WORDS = _SLICE_WORDS = 4
 _SHORT_ROW = 16
 # From this size, the planes that pruning skips outweigh its extra launches.
 _PRUNED_CELLS = 2**23
+# Our own FFT compiles a kernel for each length, which smaller grids would not repay. It needs two
+# stages, and on longer axes too few lines fit in shared memory to beat cuFFT.
+_OWN_FFT_CELLS, _OWN_FFT_AXES = 2**17, (32, 2048)
 
 # Measured costs. By dimension: of a point, and of each cell of its window.
 _POINT_COST = {1: (30, 1.0), 2: (35, 0.235), 3: (100, 0.28)}
@@ -120,7 +124,7 @@ def layout_of(parameters: Parameters, count: int) -> Layout:
     work = count * math.prod(reach) + bins * PLANE_WORK
     slice_work = _share(work, _ENOUGH_SLICES, _SLICE_WORK)
     slice_count = work // slice_work + columns
-    piece = _share(count, _ENOUGH_PIECES, PIECE)
+    piece = _share(count, _ENOUGH_PIECES, PIECES[dim])
     pitch = _padded(count)
     has_fft = parameters.fine_shape != parameters.shape
     sections = [
@@ -164,8 +168,14 @@ def _padded(words: int) -> int:
 
 
 def is_pruned(fine_shape: Shape) -> bool:
-    """Whether an FFT leaves out the planes of z that hold no modes."""
+    """Whether cuFFT leaves out the planes of z that hold no modes."""
     return len(fine_shape) > 1 and math.prod(fine_shape) >= _PRUNED_CELLS
+
+
+def has_own_fft(fine_shape: Shape) -> bool:
+    """Whether complex data takes pruned.cu in place of cuFFT."""
+    fits = _OWN_FFT_AXES[0] <= min(fine_shape) and max(fine_shape) <= _OWN_FFT_AXES[1]
+    return len(fine_shape) > 1 and fits and math.prod(fine_shape) >= _OWN_FFT_CELLS
 
 
 class _CostModel:

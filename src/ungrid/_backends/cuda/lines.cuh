@@ -1,13 +1,17 @@
-// The FFT of LINES lines in shared memory, whose second halves are zeros, and its inverse.
+// The FFT of LINES lines in shared memory, and its inverse.
 //
 // Forward is decimation in frequency, in place, with one butterfly in a thread's registers. The
 // inverse runs the same stages backwards, so nothing is reordered. The first stage reads global
 // memory, and the last writes it. WORKERS threads share a line.
-// Compile-time: SIZE; the radices FIRST and LATER, which end in LAST; ALONG, if a line is contiguous
-// in global memory; LINES, WORKERS, PADDED.
+// Compile-time: SIZE; the radices FIRST and LATER, which end in LAST; ALONG, if a line is
+// contiguous in global memory; LINES, WORKERS, PADDED, ROOT_LIST.
 
 constexpr int FORWARD = -1, BACKWARD = 1;
 constexpr int HALF = FIRST / 2, STEP = SIZE / FIRST;
+constexpr int GAP = SIZE / LAST;  // between the frequencies of a last butterfly
+
+// exp(-2πi·n/STEP) for each n, and then the first stage's own in the order that it reads them.
+__device__ const Complex ROOTS[STEP + SIZE] = {ROOT_LIST};
 
 // exp(2πi·k/n) for 0 <= k < n: its real part, or with `power` 1 its imaginary part.
 __device__ constexpr double root_part(int k, int n, int power) {
@@ -82,19 +86,32 @@ template <int SPAN, int RADIX, int... REST> INLINE unsigned position(unsigned k)
 
 // One thread's share of its line. Every thread of the block must make the same calls.
 struct Line {
-  // exp(-2πi·n/SIZE) for each n, and then the first stage's own in the order that it reads them.
-  const Complex* __restrict__ roots;
   unsigned number, worker;
   Complex* cells;
 
-  INLINE Line(const Complex* table) : roots(table) {
+  INLINE Line() {
     extern __shared__ Complex tile[];
     number = ALONG ? threadIdx.x / WORKERS : threadIdx.x % LINES;
     worker = ALONG ? threadIdx.x % WORKERS : threadIdx.x / LINES;
     cells = tile + number * (ALONG ? padded(SIZE) : 1);
   }
 
-  // All but the last stage, from `load(n)` for n below SIZE / 2.
+  // All but the last stage, from `load(n)`.
+  template <class Load> INLINE void enter_whole(Load load) const {
+    for (unsigned j = worker; j < STEP; j += WORKERS) {
+      Complex x[FIRST], *own = cells + apart(j);
+#pragma unroll
+      for (int r = 0; r < FIRST; r++) x[r] = load(j + r * STEP);
+      dft<FORWARD>(x);
+#pragma unroll
+      for (int k = 0; k < FIRST; k++)
+        own[k * apart(STEP)] = k ? x[k] * ROOTS[STEP + k * STEP + j] : x[k];
+    }
+    __syncthreads();
+    middle<FORWARD, STEP, LATER>();
+  }
+
+  // The same for a line whose second half is zeros. FIRST must be even.
   template <class Load> INLINE void enter(Load load) const {
     for (unsigned j = worker; j < STEP; j += WORKERS) {
       Complex even[HALF], odd[HALF], *own = cells + apart(j);
@@ -109,7 +126,7 @@ struct Line {
 #pragma unroll
         for (int r = 0; r < HALF; r++) {
           const int k = 2 * r + parity;
-          own[k * apart(STEP)] = k ? x[r] * roots[SIZE + k * STEP + j] : x[r];
+          own[k * apart(STEP)] = k ? x[r] * ROOTS[STEP + k * STEP + j] : x[r];
         }
       };
       store(even, 0), store(odd, 1);
@@ -138,7 +155,7 @@ struct Line {
         for (int r = 0; r < HALF; r++) {
           const int k = 2 * r + parity;
           x[r] = own[k * apart(STEP)];
-          if (k) x[r] = x[r] * roots[SIZE + k * STEP + j].conjugate();
+          if (k) x[r] = x[r] * ROOTS[STEP + k * STEP + j].conjugate();
         }
         dft<BACKWARD>(x);
       };
@@ -158,16 +175,16 @@ struct Line {
       if (SIGN == BACKWARD) middle<SIGN, PART, REST...>();
       for (unsigned b = worker; b < SIZE / RADIX; b += WORKERS) {
         Complex x[RADIX], *own = cells + apart(b / PART * SPAN + b % PART);
-        const unsigned turn = b % PART * (SIZE / SPAN);
+        const unsigned turn = b % PART * (STEP / SPAN);
 #pragma unroll
         for (int r = 0; r < RADIX; r++) {
           x[r] = own[r * apart(PART)];
-          if (SIGN == BACKWARD && r) x[r] = x[r] * roots[r * turn].conjugate();
+          if (SIGN == BACKWARD && r) x[r] = x[r] * ROOTS[r * turn].conjugate();
         }
         dft<SIGN>(x);
 #pragma unroll
         for (int r = 0; r < RADIX; r++)
-          own[r * apart(PART)] = SIGN == FORWARD && r ? x[r] * roots[r * turn] : x[r];
+          own[r * apart(PART)] = SIGN == FORWARD && r ? x[r] * ROOTS[r * turn] : x[r];
       }
       __syncthreads();
       if (SIGN == FORWARD) middle<SIGN, PART, REST...>();

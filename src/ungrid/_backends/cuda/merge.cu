@@ -8,7 +8,7 @@ constexpr int MERGE_WARPS = MERGE_THREADS / WARP, PART = MERGE_OWN * WARP;
 constexpr int CARRY_PARTS = (DEPTH * TILE_CELLS + PART - 1) / PART;
 // Carries whose loads are in flight at once. More would cost the registers that keep the usual
 // short chains running side by side.
-constexpr int AHEAD = 4;
+constexpr int AHEAD = 2;
 
 struct Sums {
   double at[MERGE_OWN][PARTS];
@@ -63,7 +63,7 @@ class Chain {
 
     const int row = min(TILE_X, layout.cells[X]);
     plane_size = min(TILE_Y, layout.cells[Y]) * row;
-    carries = all + carry_number(layout, first, column) * DEPTH * plane_size;
+    carries = all + carry_number(layout, blockIdx.y, first, column) * DEPTH * plane_size;
 #pragma unroll
     for (int i = 0; i < MERGE_OWN; i++) {
       const int3 cell = place(i);

@@ -12,7 +12,7 @@ from ungrid._parameters import SERIES_TERMS, Parameters, transform_series
 from ..views import View
 from . import source
 from .kernels import Kernel
-from .layout import Layout, ceil_div, layout_of, three_axes
+from .layout import WARP, Layout, ceil_div, layout_of, three_axes
 from .source import RADIX, SORT_BLOCK, TABLE_THREADS
 from .steps import FLAG, Steps
 
@@ -20,6 +20,8 @@ from .steps import FLAG, Steps
 _FEW_BLOCKS = 32
 # Sets are sorted together up to this many points, which bounds the scratch.
 _POINTS_AT_ONCE = 2**24
+# Up to this many slices, a whole warp looks for each: more work, but fewer waits for memory.
+_FEW_SLICES = 4096
 
 
 class _Points(NamedTuple):
@@ -68,11 +70,13 @@ def sort(
                 sorted_keys=keys,
                 tables=tables,
             )
+        lanes = WARP if len(rows) * layout.slice_count <= _FEW_SLICES else 1
         steps.launch(
             Kernel(text, "slice_columns", TABLE_THREADS),
-            ceil_div(layout.slice_count + 1, TABLE_THREADS),
+            ceil_div((layout.slice_count + 1) * lanes, TABLE_THREADS),
             len(rows),
             layout=layout.packed,
+            lanes=lanes,
             points=given,
             tables=tables,
             flag=FLAG,

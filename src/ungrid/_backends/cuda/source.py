@@ -15,18 +15,25 @@ from ungrid._parameters.extents import HUGE_PHASE, NEGLIGIBLE
 from ungrid._parameters.phase import MOST_TERMS
 from ungrid._parameters.turns import INVERSE_TWO_PI
 
-from .layout import CELL_BITS, PIECE, PLANE_WORK, WARP
+from .layout import CELL_BITS, PIECES, PLANE_WORK, WARP
+from .lines import Tile
 
 OPTIONS = ("--std=c++17",)
 
 # 8-bit digits; with 16 points a thread, a block writes runs of about a cache line.
 RADIX, SORT_BLOCK = 256, 4096
 TABLE_THREADS = 256
-# Spreading warps are independent: small blocks waste least when their slices end unevenly.
-SPREAD_THREADS, MERGE_THREADS = 64, 256
+# Each of a multiprocessor's schedulers has this many registers in a lane. A warp that spreads needs
+# some beside its sums, by whether it is double.
+_SCHEDULERS, _LANE_REGISTERS, _MOST_WARPS = 4, 512, 5
+_OTHER_REGISTERS = {False: 40, True: 72}
+MERGE_THREADS = 128
 # Bytes of a carry that a lane merges: enough loads in flight to hide the table's lookups.
 _MERGE_BYTES = 32
 INTERP_THREADS = 128
+# Where only three patches fit on a multiprocessor, more threads hide the waits for shared memory:
+# on an H200, 160 were a tenth faster than 128 for complex128 in 3D, and 256 no better.
+_LARGE_PATCH_THREADS = 160
 # The cells of a 1D chunk: as many as a position can tell apart.
 LINE_CELLS = 1 << CELL_BITS
 # Dealing points out by memory bank pays once a window reads about this many bytes.
@@ -46,9 +53,6 @@ PRODUCT_TILE, MOST_TEAMS = 32, 4
 BATCH_AXES = 6
 # For each thread that sums a row: enough loads in flight, and two passes for 2**26 elements.
 PIECE_LOADS = 32
-# Warps of a convolution that a multiprocessor must have registers for, by whether they are double.
-# On an H200, 24 in place of 16 made its slowest pass a ninth faster. Turing holds 16 blocks.
-_RESIDENT_WARPS, _MOST_RESIDENT = {False: 24, True: 16}, 16
 
 _TURNS = {"INVERSE_TWO_PI_HIGH": INVERSE_TWO_PI[0], "INVERSE_TWO_PI_LOW": INVERSE_TWO_PI[1]}
 _PASS = {"PASS_THREADS": PASS_THREADS, **_TURNS}
@@ -67,10 +71,27 @@ class Variant(NamedTuple):
     double: bool  # this and `real` describe the data
     real: bool
     tile: Shape
+    windows: int = 1  # one for each axis if they differ, as derivatives do
+    items: int = 1  # that a block takes together
 
     @property
     def value_bytes(self) -> int:
         return (8 if self.double else 4) * (1 if self.real else 2)
+
+    @property
+    def cell_bytes(self) -> int:
+        """Of interpolation's patch, where the items of a bundle lie side by side."""
+        return self.items * self.value_bytes
+
+    @property
+    def interp_threads(self) -> int:
+        return _LARGE_PATCH_THREADS if self.dim == 3 and self.cell_bytes == 16 else INTERP_THREADS
+
+    @property
+    def tensor_sums(self) -> int:
+        """The float64 sums that a lane holds for each item, on tensor cores."""
+        products = self.width if self.dim == 3 else -(-self.width // 8) * (1 if self.real else 2)
+        return 4 * products
 
     @property
     def depth(self) -> int:
@@ -97,7 +118,7 @@ class Variant(NamedTuple):
         if self.dim < 3:
             return rows, cells, cells
         # Rows an odd multiple of this apart put as many of a tile's cells in each memory bank.
-        step = 16 // self.value_bytes
+        step = 16 // self.cell_bytes
         return (
             rows + self.width - 1,
             cells,
@@ -119,22 +140,30 @@ def sort() -> str:
 
 
 @cache
-def spread(variant: Variant) -> str:
+def spread(variant: Variant, tensor: bool = False) -> str:
     constants = {
-        "SPREAD_THREADS": SPREAD_THREADS,
+        "RESIDENT": _resident_warps(variant) if tensor and variant.dim == 3 else 0,
         "OWN": variant.own,
         "MERGE_THREADS": MERGE_THREADS,
         "MERGE_OWN": variant.merge_own,
     }
-    return assemble({**_window(variant), **constants}, "window.cuh", "spread.cu", "merge.cu")
+    planes = ("tensor.cuh", f"tensor_{variant.dim}d.cuh") if tensor else ("plain.cuh",)
+    names = "window.cuh", "planes.cuh", *planes, "spread.cu", "merge.cu"
+    return assemble({**_window(variant), **constants}, *names)
+
+
+def _resident_warps(variant: Variant) -> int:
+    """Of spreading on tensor cores. The compiler's own choice was up to a tenth slower."""
+    needed = 2 * variant.items * variant.tensor_sums + _OTHER_REGISTERS[variant.double]
+    return _SCHEDULERS * min(_LANE_REGISTERS // needed, _MOST_WARPS)
 
 
 @cache
 def interp(variant: Variant, staged: bool) -> str:
     constants = {
         **dict(zip(("PATCH_Y", "PATCH_X", "PATCH_ROW"), variant.patch_plane, strict=True)),
-        "INTERP_THREADS": INTERP_THREADS,
-        "MAX_PIECE": PIECE[1],
+        "INTERP_THREADS": variant.interp_threads,
+        "MAX_PIECE": PIECES[variant.dim][1],
         "DEAL_BYTES": DEAL_BYTES,
         "STAGED": int(staged),
     }
@@ -149,43 +178,17 @@ def fft(double: bool, half: bool) -> str:
         "MODE_THREADS": MODE_THREADS,
         "MODE_CELLS": MODE_CELLS,
     }
-    return assemble(constants, "complex.cuh", "fft.cu")
+    return assemble(constants, "complex.cuh", "spectrum.cuh", "fft.cu")
 
 
-class Tile(NamedTuple):
-    """The lines of one axis that a block of convolution.cu transforms."""
-
-    double: bool
-    radices: tuple[int, ...]  # the first is even
-    along: bool  # the axis is the contiguous one
-    lines: int
-    workers: int  # threads for each line
-    padded: bool  # against bank conflicts
-
-    @property
-    def shared_bytes(self) -> int:
-        size = math.prod(self.radices)
-        cells = size + self.padded * size // self.radices[-1]
-        return self.lines * cells * (16 if self.double else 8)
+@cache
+def pruned(tile: Tile) -> str:
+    return assemble(tile.constants(), "complex.cuh", "spectrum.cuh", "lines.cuh", "pruned.cu")
 
 
 @cache
 def convolution(tile: Tile) -> str:
-    warps = -(-tile.lines * tile.workers // WARP)
-    constants = {
-        "real": "double" if tile.double else "float",
-        "SIZE": math.prod(tile.radices),
-        "FIRST": tile.radices[0],
-        "LATER": ", ".join(map(str, tile.radices[1:])),
-        "LAST": tile.radices[-1],
-        "ALONG": int(tile.along),
-        "LINES": tile.lines,
-        "WORKERS": tile.workers,
-        "PADDED": int(tile.padded),
-        "RESIDENT": min(_RESIDENT_WARPS[tile.double] // warps, _MOST_RESIDENT),
-        "BLOCK": BLOCK,
-        **_PASS,
-    }
+    constants = {**tile.constants(), "BLOCK": BLOCK}
     return assemble(constants, "complex.cuh", "lines.cuh", "convolution.cu")
 
 
@@ -278,6 +281,8 @@ def _window(variant: Variant) -> dict[str, object]:
         "TERMS": variant.terms,
         "TILE_Y": variant.tile[1],
         "TILE_X": variant.tile[2],
+        "WINDOWS": variant.windows,
+        "ITEMS": variant.items,
     }
 
 

@@ -54,10 +54,10 @@ KERNEL(INTERP_THREADS)
 interp_sparse(const __grid_constant__ Layout layout, const __grid_constant__ Window window,
               Strides strides, Batch batch, const Value* __restrict__ grid,
               Value* __restrict__ values) {
-  const int* __restrict__ table = batch.table();
-  const unsigned items = batch.items, pair = batch.point_set() / unsigned(batch.sets);
-  grid += (pair * items + blockIdx.y % items) * strides.transform;
-  values += int64(blockIdx.y) * layout.count;
+  const Bundle bundle = batch.bundle();
+  const int* __restrict__ table = bundle.table;
+  grid += bundle.source * strides.transform;
+  values += bundle.result * layout.count;
   const Header header = *section<Header>(table, 0);
   const bool usable = header.magic == layout.magic;
   const int point = blockIdx.x * (INTERP_THREADS / LANES) + threadIdx.x / LANES;

@@ -18,6 +18,18 @@ template <class Test> INLINE int search(int count, Test before) {
   return low;
 }
 
+// The same, by a whole warp that looks in 32 places at once.
+template <class Test> INLINE int search_together(int count, Test before) {
+  int low = 0;
+  while (low < count) {
+    const int step = (count - low + WARP - 1) / WARP;
+    const int64 probe = low + int64(lane_index() + 1) * step - 1;
+    low += step * __popc(__ballot_sync(ALL_LANES, probe < count && before(int(probe))));
+    count = low + min(count - low, step - 1);
+  }
+  return low;
+}
+
 INLINE double deconvolution(const double (&series)[SERIES_TERMS], int mode, int highest) {
   const double fraction = double(mode) / max(highest, 1), z = 2 * fraction * fraction - 1;
   double next = 0, later = 0;
@@ -125,16 +137,18 @@ struct Work {
     return work;
   }
 
-  INLINE Slice slice(int number) const {
-    const int column =
-        search(layout.columns + 1, [&](int c) { return first_slice(c) <= number; }) - 1;
+  INLINE Slice slice(int number, bool together) const {
+    const auto last = [&](int count, auto before) {
+      return (together ? search_together(count, before) : search(count, before)) - 1;
+    };
+    const int column = last(layout.columns + 1, [&](int c) { return first_slice(c) <= number; });
     if (column == layout.columns) return {-1, 0, 0, 0};
     const int first = first_slice(column), count = first_slice(column + 1) - first;
     if (number == first) return {column, 0, 0, 0};
     const int64 total = before_plane(column, layout.cells[Z]);
     const int64 before = min((total + count - 1) / count * (number - first), total - 1);
     const int plane =
-        search(layout.cells[Z], [&](int z) { return before_plane(column, z) <= before; }) - 1;
+        last(layout.cells[Z], [&](int z) { return before_plane(column, z) <= before; });
     int64 skip = before - before_plane(column, plane);
     const int neighbours = layout.reach[Y] * layout.reach[X];
     for (int from = 0; from < neighbours; from++) {
@@ -147,9 +161,10 @@ struct Work {
 };
 
 // Cut the columns into slices of equal work, and write the header. A set is usable if as many
-// points fell into bins as its length says.
+// points fell into bins as its length says. A slice has one thread, or `lanes` that are a warp.
 KERNEL(TABLE_THREADS)
-slice_columns(const __grid_constant__ Layout layout, Points points, Words tables, Flag flag) {
+slice_columns(const __grid_constant__ Layout layout, int64 lanes, Points points, Words tables,
+              Flag flag) {
   const int i = blockIdx.x * TABLE_THREADS + threadIdx.x;
   int* table = tables.of_set();
   const Work work = {layout, table + layout.starts};
@@ -161,5 +176,8 @@ slice_columns(const __grid_constant__ Layout layout, Points points, Words tables
   }
   if (i < layout.slices - layout.first_slices)
     table[layout.first_slices + i] = work.first_slice(min(i, layout.columns));
-  if (i <= layout.slice_count) reinterpret_cast<Slice*>(table + layout.slices)[i] = work.slice(i);
+  const int number = i / int(lanes);
+  if (number > layout.slice_count) return;
+  const Slice slice = work.slice(number, lanes > 1);
+  if (i % int(lanes) == 0) reinterpret_cast<Slice*>(table + layout.slices)[number] = slice;
 }

@@ -18,6 +18,8 @@ from .steps import MAX_BATCH, Steps
 
 # Without `max_batch`, transforms run together up to this much scratch: enough to fill any card.
 _SCRATCH_BYTES = 48 * 2**20
+# Up to this much, two items still run together, since they share the work on the windows.
+_PAIR_BYTES = 2**29
 
 
 def to_grid(
@@ -56,8 +58,9 @@ def to_points(
 def _groups(out: View, scratch_bytes: int, operation: Operation) -> Iterable[Group]:
     """`scratch_bytes` are those of one transform."""
     pairs, sets, items = out.shape[:3]
-    limit = operation.max_batch or _SCRATCH_BYTES // max(scratch_bytes, 1)
-    limit = min(max(limit, 1), MAX_BATCH)
+    least = 2 if items > 1 and 2 * scratch_bytes <= _PAIR_BYTES else 1
+    fitting = max(_SCRATCH_BYTES // max(scratch_bytes, 1), least)
+    limit = min(operation.max_batch or fitting, MAX_BATCH)
     if items > limit:  # even groups, which share one FFT plan
         limit = ceil_div(items, ceil_div(items, limit))
     elif not operation.to_grid:  # sets share their grids, so they cost no scratch

@@ -1,6 +1,6 @@
 // Values and window weights, for spread.cu and interp.cu.
 // Compile-time: real, Position, PARTS (1 for real data, 2 for complex), DIM, WIDTH, TERMS,
-// TILE_Y, TILE_X.
+// TILE_Y, TILE_X, ITEMS (of a bundle), WINDOWS (1 if all axes have the same).
 
 // The cells that a window covers in z and in y.
 constexpr int DEPTH = DIM > 1 ? WIDTH : 1, HEIGHT = DIM > 2 ? WIDTH : 1;
@@ -25,6 +25,27 @@ struct alignas(PARTS * sizeof(real)) Value {
   }
 };
 
+// The greatest power of two, up to 16, that divides BYTES.
+template <int BYTES> constexpr int ALIGNMENT = (BYTES | 16) & -(BYTES | 16);
+
+template <class T, int N> struct alignas(ALIGNMENT<N * sizeof(T)>) Vector {
+  T at[N];
+};
+
+// One point's or one cell's, for each item of a bundle.
+struct Values : Vector<Value, ITEMS> {
+  INLINE void add(const Values& other, real weight) {
+#pragma unroll
+    for (int i = 0; i < ITEMS; i++) at[i].add(other.at[i], weight);
+  }
+  INLINE Values times(real weight) const {
+    Values product;
+#pragma unroll
+    for (int i = 0; i < ITEMS; i++) product.at[i] = at[i].times(weight);
+    return product;
+  }
+};
+
 INLINE Value not_a_number() {
   Value value;
   for (int i = 0; i < PARTS; i++) value.part[i] = __int_as_float(0x7fc00000);
@@ -43,9 +64,11 @@ struct Polynomials {
 };
 
 struct Window {
-  Polynomials axes[DIM];
+  Polynomials axes[WINDOWS];
 
-  INLINE const Polynomials& operator[](int axis) const { return axes[axis == X ? DIM - 1 : axis]; }
+  INLINE const Polynomials& operator[](int axis) const {
+    return axes[WINDOWS == 1 ? 0 : axis == X ? DIM - 1 : axis];
+  }
 };
 
 // The positions of the sorted points on one axis.

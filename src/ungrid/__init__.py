@@ -11,7 +11,7 @@ from ._nufft.transforms import interp, spread, type1, type2, type3
 from ._nufft.type3_plan import Type3Plan
 from ._stencil import stencil
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "AccuracyWarning",

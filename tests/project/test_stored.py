@@ -7,12 +7,13 @@ import numpy as np
 import pytest
 
 import ungrid
-from support import ctc, reference, stored
+from support import ctc, models, reference, stored
 from support.checks import assert_within
 from support.stored import CONVENTIONS, FREQUENCIES, LENGTH, MODES, POINTS, SHAPE, TOL, VALUES
 from ungrid.compat import finufft
 
 each_release = pytest.mark.parametrize("release", stored.RELEASES, ids=lambda path: path.name)
+since_0_2 = pytest.mark.parametrize("release", stored.RELEASES[1:], ids=lambda path: path.name)
 # A later release may append arguments that have defaults.
 TORCH_OPERATIONS = {
     "sort": "(Tensor points, Tensor? lengths, Tensor? frequencies, SymInt[] shape, str operation, "
@@ -68,6 +69,65 @@ def test_a_stored_model(tf, release):
     assert_close(model.drop_in(points, values), reference.type1(POINTS, VALUES, SHAPE), TOL)
     exact = with_gradients(dense_type2)(points, modes)
     assert_close(with_gradients(model.type2)(points, modes), exact)
+
+
+def normal_product(matrix, modes):
+    weights = np.tile(stored.WEIGHTS, len(matrix) // len(POINTS))
+    return (matrix.conj().T @ (weights * (matrix @ modes.ravel()))).reshape(modes.shape)
+
+
+def exact_newer_calls(points=POINTS):
+    whole = models.matrix(points, SHAPE, **stored.FACTORS, **CONVENTIONS)
+    coils = models.matrix(points, SHAPE, sensitivities=stored.FACTORS["sensitivities"])
+    return (
+        (whole @ stored.COEFFICIENTS.ravel()).reshape(2, -1),
+        normal_product(coils, MODES),
+        reference.type2(stored.STACK, MODES),
+        reference.type1(points, VALUES, SHAPE).real,
+        VALUES[1:] * VALUES[:-1],
+    )
+
+
+def check_newer_calls(results, gradient):
+    """`gradient` is that of the real sum of all results, for the points."""
+    for found, exact in zip(results, exact_newer_calls(), strict=True):
+        assert_within(found, exact, 10 * TOL)  # the normal operator is two transforms deep
+    step = 1e-6 * np.cos(POINTS * 5)
+    above, below = (sum(r.real.sum() for r in exact_newer_calls(POINTS + s)) for s in (step, -step))
+    assert (gradient * step).sum() == pytest.approx((above - below) / 2, rel=1e-6)
+
+
+@since_0_2
+def test_stored_operators_and_stacks(release):
+    whole = models.matrix(POINTS, SHAPE, **stored.FACTORS, **CONVENTIONS)
+    plain = models.matrix(POINTS, SHAPE, **CONVENTIONS) * (np.arange(11) < LENGTH)[:, None]
+    modes, exact = stored.COEFFICIENTS, exact_newer_calls()
+    assert_within(load(release, "operator").forward(modes), exact[0], TOL)
+    assert_within(load(release, "stack_plan").forward(MODES), exact[2], TOL)
+    assert_within(load(release, "operator_normal")(modes), normal_product(whole, modes), 10 * TOL)
+    assert_within(load(release, "plan_normal")(MODES), normal_product(plain, MODES), 10 * TOL)
+
+
+@since_0_2
+def test_a_stored_model_with_the_newer_ops(tf, release):
+    model = tf.saved_model.load(release / "newer_model")
+    points, *others = map(tf.constant, (POINTS, stored.COEFFICIENTS, stored.STACK, VALUES))
+    with tf.GradientTape() as tape:
+        tape.watch(points)
+        results = model.calls(points, *others)
+        total = sum(tf.reduce_sum(tf.math.real(result)) for result in results)
+    check_newer_calls([result.numpy() for result in results], tape.gradient(total, points).numpy())
+
+
+@since_0_2
+def test_a_stored_pytorch_program_with_the_newer_ops(release):
+    torch = pytest.importorskip("torch")
+    points, *others = map(torch.tensor, (POINTS, stored.COEFFICIENTS, stored.STACK, VALUES))
+    ungrid.type2(points, others[0])  # this registers the operations
+    program = torch.export.load(release / "newer_program.pt2").module()
+    results = program(points.requires_grad_(), *others)
+    (gradient,) = torch.autograd.grad(sum(result.real.sum() for result in results), points)
+    check_newer_calls([result.numpy(force=True) for result in results], gradient.numpy())
 
 
 def exact_ctc():

@@ -31,13 +31,51 @@ SPEECH = (
     np.array([2, 2]),
 )
 CTC = {"blank": -1, "zero_infinity": True}
+# Since 0.2.0: an operator's factors, with two coils and a rank of two, and a stack of three planes.
+FACTORS = {
+    "sensitivities": np.stack([MODES**2, MODES.conj() + 1]),
+    "gains": VALUES**3 + 0.5,
+    "times": np.linspace(0, 1, 11),
+    "field": 3 * MODES.imag,
+    "basis": np.stack([VALUES, VALUES.real]),
+}
+COEFFICIENTS, WEIGHTS = np.stack([MODES, MODES**3]), 1.5 + VALUES.real
+STACK = np.c_[POINTS[:LENGTH, 0], np.repeat([-2.0, 0.5, 1.0], 3)]
+SMOOTHING = "y[i] = x[i+1] * x[i]"
 
 
 def objects():
+    plan = ungrid.Plan(POINTS, SHAPE, **CONVENTIONS, **COMMON)
+    operator = ungrid.Operator(POINTS, SHAPE, **FACTORS, **CONVENTIONS, tol=TOL)
     return {
-        "plan": ungrid.Plan(POINTS, SHAPE, **CONVENTIONS, **COMMON),
+        "plan": plan,
+        "plan_normal": plan.normal_operator(WEIGHTS),
+        "stack_plan": ungrid.Plan(STACK, SHAPE, planes=3, tol=TOL),
+        "operator": operator,
+        "operator_normal": operator.normal_operator(WEIGHTS),
         "type3_plan": ungrid.Type3Plan(POINTS, FREQUENCIES, sign=-1, extents=(6, 9), **COMMON),
     }
+
+
+def newer_calls(points, coefficients, stack, values):
+    """The ops and keywords that 0.2.0 added, on any framework's arrays."""
+    operator = ungrid.Operator(points, SHAPE, **FACTORS, **CONVENTIONS, extents=(1, 6), tol=TOL)
+    coils = ungrid.Operator(points, SHAPE, sensitivities=FACTORS["sensitivities"], tol=TOL)
+    return (
+        operator.forward(coefficients),
+        coils.normal_operator(WEIGHTS)(coefficients[0]),
+        ungrid.type2(stack, coefficients[0], planes=3, tol=TOL),
+        ungrid.type1(points, values, SHAPE, real=True, tol=TOL),
+        ungrid.stencil(SMOOTHING, x=values),
+    )
+
+
+def save_newer_model(folder):
+    import tensorflow as tf
+
+    model, arrays = tf.Module(), (POINTS, COEFFICIENTS, STACK, VALUES)
+    model.calls = tf.function(newer_calls, [tf.TensorSpec(a.shape, a.dtype) for a in arrays])
+    tf.saved_model.save(model, folder)
 
 
 def save_model(folder):
@@ -81,8 +119,23 @@ def save_program(path):
                 ungrid.ctc_loss(*speech, **CTC),
             )
 
-    inputs = map(torch.tensor, (POINTS, VALUES, MODES, FREQUENCIES, *SPEECH))
-    program = torch.export.export(Program(), tuple(inputs))
+    export(Program(), (POINTS, VALUES, MODES, FREQUENCIES, *SPEECH), path)
+
+
+def save_newer_program(path):
+    import torch
+
+    class Program(torch.nn.Module):
+        def forward(self, *arrays):
+            return newer_calls(*arrays)
+
+    export(Program(), (POINTS, COEFFICIENTS, STACK, VALUES), path)
+
+
+def export(module, arrays, path):
+    import torch
+
+    program = torch.export.export(module, tuple(map(torch.tensor, arrays)))
     for node in program.graph.nodes:
         node.meta.pop("stack_trace", None)  # it holds the paths of the sources
     torch.export.save(program, path)
@@ -98,6 +151,8 @@ def main():
     save_model(folder / "model")
     save_ctc_model(folder / "ctc_model")
     save_program(folder / "program.pt2")
+    save_newer_model(folder / "newer_model")
+    save_newer_program(folder / "newer_program.pt2")
 
 
 if __name__ == "__main__":

@@ -65,6 +65,16 @@ def test_conventions(backend, rng, dim, keywords):
     assert_within(second, reference.type2(points, modes, **keywords), ROUNDING)
 
 
+@pytest.mark.parametrize("order", ["centered", "fft"])
+@pytest.mark.parametrize("shape", [(70, 1), (70, 1, 1), (1, 70, 1), (6, 1, 5), (5, 6, 1)], ids=str)
+def test_axes_of_one_mode_keep_the_others_with_their_coordinates(rng, shape, order):
+    points, modes = uniform(rng, 21, len(shape)), noise(rng, shape)
+    result = ungrid.direct.type2(points, modes, order=order)
+    assert_within(result, reference.type2(points, modes, order=order), ROUNDING)
+    live = np.greater(shape, 1)
+    assert_same_bytes(result, ungrid.direct.type2(points[:, live], modes.squeeze(), order=order))
+
+
 @pytest.mark.parametrize("dtype", ["float32", "complex64", "float64", "int16"])
 def test_types_are_those_of_the_fast_transforms(rng, dtype):
     points = uniform(rng, 50, 2).astype(np.float32)

@@ -32,7 +32,7 @@ from ..views import View
 from .direct import Results, in_groups
 from .lengths import argument, length_of
 from .modes import Axis, axes_of
-from .prices import MIRRORED_RUN, mirrored_time
+from .prices import MIRRORED_RUN, mirrored_axes, mirrored_time
 from .runtime.arguments import Private
 from .runtime.steps import Steps
 from .runtime.worker import Worker
@@ -66,8 +66,10 @@ def to_points(
     """It has the precision that a fine grid would have. `ungrid.direct` always gets float64."""
     is_double = operation.method != "fast" or is_below(operation.tol, SINGLE_LIMIT)
     dtype = np.promote_types(modes.dtype, "D" if is_double else "F")
-    (count, dim), lanes = points.shape, jit.lanes(np.finfo(dtype).dtype)
-    planes, rows, columns = axes_of((1, 1, *shape)[-3:], operation.fft_order)
+    count, lanes = len(points), jit.lanes(np.finfo(dtype).dtype)
+    order = mirrored_axes(shape)
+    sizes = (1, 1, *[shape[axis] for axis in order])[-3:]
+    planes, rows, columns = axes_of(sizes, operation.fft_order)
     waves = Private(2 * MIRRORED_RUN * lanes, dtype)
     item_time = mirrored_time(shape, count) * dtype.itemsize / 8
     builder.share(operation.workers, len(out) * item_time)
@@ -86,7 +88,7 @@ def to_points(
             columns=_pairs(columns, waves),
             coordinates=Private(3 * lanes, np.float64),
             sums=Private(results.items * lanes, np.complex128),
-            dim=dim,
+            order=np.array(order, np.int64),
             sign=operation.sign,
             scale=math.prod(shape) ** -0.5 if operation.ortho else 1.0,
         )
@@ -110,19 +112,19 @@ def _sum(
     columns: _Pairs,
     coordinates: Buffer,
     sums: Buffer,
-    dim: Value,
+    order: Buffer,
     sign: Value,
     scale: Value,
 ) -> None:
     """A job has `lanes` points."""
-    used, is_bad = length_of(length, 0, results.count)
+    dim, (used, is_bad) = order.size, length_of(length, 0, results.count)
     for job in worker.jobs():
         first = job * lanes
         size = greater(lesser(used - first, lanes), 0)
         coordinates.clear(3 * lanes)
         for p in loop(0, size):
             for axis in loop(0, dim):
-                given = points[(first + p) * dim + axis]
+                given = points[(first + p) * dim + order[axis]]
                 coordinates[(3 - dim + axis) * lanes + p] = given.to(FLOAT64) * sign
         turns = [reduced_turns(coordinates.load(axis * lanes, lanes)) for axis in range(3)]
         sums.clear(sums.size)

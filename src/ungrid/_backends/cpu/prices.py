@@ -58,9 +58,14 @@ def exact_time(whole: Parameters, shape: Shape, count: int) -> float:
     return cells * _MOVE_TIME + count * (cells * TERM_TIME + waves * WAVE_TIME / _SHARED_WAVES)
 
 
+def mirrored_axes(shape: Shape) -> list[int]:
+    """Only the last two are paired, so those of one mode go first. That moves no mode."""
+    return sorted(range(len(shape)), key=lambda axis: shape[axis] > 1)
+
+
 def mirrored_time(shape: Shape, count: int) -> float:
     """Of the exact sum of a type 2 in single precision, for one set and one item."""
-    planes, rows, columns = (1, 1, *shape)[-3:]
+    planes, rows, columns = (1, 1, *[shape[axis] for axis in mirrored_axes(shape)])[-3:]
     row_pairs, pairs = (rows + 1) // 2, (columns + 1) // 2
     runs = -(-pairs // MIRRORED_RUN)
     waves = pairs + runs * (row_pairs + 2 * planes * -(-row_pairs // MIRRORED_RUN))

@@ -5,7 +5,7 @@ The table of one point set, in int32 words:
     header    MAGIC, the number of points that count, the stamp of the layout, and an unused word
     starts    tiles + 1 words: the first record of each tile
     slots     tiles + 1 words: how many slices the crowded tiles before each tile have
-    records   one for each point (see `records`), sorted by its tile, then by its first cell
+    records   one for each point (see `records`), sorted by tile, and most tiles by first cell
     zeros     so that a vector of records can be read from any one
 """
 

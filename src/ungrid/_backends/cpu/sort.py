@@ -1,4 +1,4 @@
-"""A stable sort of the points into tiles, and within each tile by cell.
+"""A stable sort of the points into tiles, and by cell within each tile that has enough.
 
 Chunks of points are counted, then placed, by any thread. A stable sort has one result, so the
 number of chunks does not matter.

@@ -32,6 +32,16 @@ def test_the_tolerance_holds(backend, rng, shape, planes, each):
 
 
 @pytest.mark.usefixtures("shortcuts")
+def test_a_long_sum_of_equal_terms_keeps_its_digits():
+    terms, term = 30_000, np.complex64(0.7 + 0.3j)
+    first = ungrid.type1(np.zeros((terms, 2)), np.full(terms, term), (2, 2), planes=terms)
+    second = ungrid.type2(np.zeros((2, 2)), np.full((2, terms // 2), term), planes=2)
+    for result in (first, second):
+        assert result.dtype == np.complex64
+        assert_within(result, np.full(result.shape, terms * complex(term)), 1e-6)
+
+
+@pytest.mark.usefixtures("shortcuts")
 @pytest.mark.parametrize(("shape", "each"), [((8, 9, 4), 3), ((3000, 2, 4), 300)], ids=str)
 def test_planes_that_are_summed_exactly(backend, rng, shape, each):
     points = stack(rng, 3, each, sets=(2,))

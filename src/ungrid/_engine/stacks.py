@@ -18,6 +18,8 @@ from .point_sets import Sets, each_set
 
 # Without `max_batch`, items run together up to this many modes of their planes.
 _FLIGHT = 1 << 22
+# A longer sum along the last axis may round by more than SINGLE_LIMIT in float32.
+_MOST_SINGLE_TERMS = 1024
 
 
 def sort(
@@ -50,7 +52,8 @@ def apply(
     """The modes are flattened into one axis."""
     count, pixels, flat = operation.planes, math.prod(shape[:-1]), operation._replace(planes=0)
     modes_dtype = (out if operation.to_grid else source).dtype
-    dtype = np.dtype("D") if is_below(operation.tol, SINGLE_LIMIT) else modes_dtype
+    is_long = (count if operation.to_grid else shape[-1]) > _MOST_SINGLE_TERMS
+    dtype = np.dtype("D") if is_long or is_below(operation.tol, SINGLE_LIMIT) else modes_dtype
     method = sizes.method(builder.device, shape[:-1], sets.points.shape[-2] // count, flat)
     step = operation.max_batch or max(_FLIGHT // (count * pixels), 1)
     each = np.arange(math.prod(sets.points.shape[:-2])), 16 * count * pixels, operation

@@ -30,6 +30,9 @@ _MARGIN = 1.5
 _MOST_POINTS, _MOST_ROWS = 128, 448
 # waves.cuh counts modes in 32 bits, and holds float64's digits for axes up to this long.
 _MOST_MODES, _LONGEST_DOUBLE = 2**30, 2**14
+# One team goes through all planes of a stack, or all modes of its last axis, however idle the card
+# is. By its count of steps, this many take milliseconds. It is also within _LONGEST_DOUBLE.
+_MOST_STACK_LINES = 2**14
 # Short axes must save this much, since they add launches. Stacks are launched set by set.
 _SHORT_AXES_TIME, _STACK_TIME = 1e6, 3e7
 # With this many fine cells for each point, reading every window costs less than copying patches.
@@ -60,7 +63,8 @@ def gridded_time(parameters: Parameters, count: int) -> float:
 
 def exact_time(whole: Parameters, shape: Shape, count: int) -> float:
     """Of a type 1, in place of the grid `whole`."""
-    if count > _MOST_POINTS or math.prod(shape) > _MOST_MODES or _is_too_long(whole, max(shape)):
+    is_too_long = whole.double and max(shape) > _LONGEST_DOUBLE
+    if count > _MOST_POINTS or math.prod(shape) > _MOST_MODES or is_too_long:
         return math.inf
     return _MARGIN * _product_time(whole, box_of(shape)[1], count)
 
@@ -82,7 +86,7 @@ def short_axes_time(rest: Parameters, parts: int, count: int) -> float:
 
 def stack_time(plane: Parameters, planes: int, size: int, count: int) -> float:
     """Of so many `planes` on grids like `plane`, with `size` modes along the last axis."""
-    if _is_too_long(plane, size):
+    if max(size, planes) > _MOST_STACK_LINES:
         return math.inf
     strips = ceil_div(math.prod(plane.shape), PRODUCT_TILE)
     both_ways = _product_time(plane, size, planes), _product_time(plane, planes, size)
@@ -97,7 +101,3 @@ def _product_time(parameters: Parameters, places: int, lines: int) -> float:
 def _slowness(parameters: Parameters) -> float:
     """Of arithmetic. As in the cost model, all that float64 does counts half."""
     return rates.double_ratio() / rates.MEASURED_RATIO if parameters.double else 1
-
-
-def _is_too_long(parameters: Parameters, size: int) -> bool:
-    return parameters.double and size > _LONGEST_DOUBLE

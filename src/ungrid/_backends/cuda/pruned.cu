@@ -4,7 +4,7 @@
 // is transformed in place, and reads only the lines that an earlier pass wrote. So nothing is
 // padded or cleared. Towards the modes, the same passes run in the opposite order, and write only
 // what the next one reads. blockIdx.y is the transform.
-// Compile-time: those of lines.cuh.
+// Compile-time: those of lines.cuh, and RESIDENT (blocks to leave registers for).
 
 // The FFT of `load(n)` with the exponent's `sign`, into `store(k, value)`.
 template <class Load, class Store>

@@ -1,4 +1,4 @@
-// Values and window weights, for spread.cu and interp.cu.
+// Values and window weights, for spread.cu, interp.cu and sparse.cu.
 // Compile-time: real, Position, PARTS (1 for real data, 2 for complex), DIM, WIDTH, TERMS,
 // TILE_Y, TILE_X, ITEMS (of a bundle), WINDOWS (1 if all axes have the same).
 

@@ -89,6 +89,21 @@ def test_torch_distributed_tensors():
         torch.distributed.destroy_process_group()
 
 
+@pytest.mark.filterwarnings("ignore:The PyTorch API of MaskedTensors")
+def test_a_masked_tensor_keeps_its_mask():
+    torch = pytest.importorskip("torch")
+    x, mask = torch.arange(5.0), torch.arange(5) != 3
+    some, every = (torch.masked.masked_tensor(x, own) for own in (mask, x >= 0))
+
+    doubled = stencil("y[i] = 2 * x[i]", x=some)
+    assert torch.equal(doubled.get_mask(), mask)
+    assert doubled.get_data()[mask].tolist() == [0, 2, 4, 8]
+    assert stencil("y = x[i]**2", x=some).get_data() == 21
+    assert stencil("y[i] = x[i+1] - x[i]", x=every).get_data().tolist() == [1] * 4
+    with pytest.raises(TypeError, match="indices 'k' has masked entries"):
+        stencil("y[i] = x[k[i]]", x=x, k=torch.masked.masked_tensor(torch.arange(5), mask))
+
+
 def test_torch_may_overwrite_what_the_gradient_does_not_read():
     torch = pytest.importorskip("torch")
 

@@ -177,6 +177,8 @@ class Window:
 
     def _cut(self, array: Array, axis: int, runs: list[range | int]) -> Array:
         xp, pieces, later = self.xp, [], len(array.shape) - axis - 1
+        if isinstance(length := xp.known_shape(array)[axis], int) and runs == [range(length)]:
+            return array  # PyTorch cannot take a slice that is the whole of a masked tensor
         for run in runs:
             rising = range(0) if isinstance(run, int) else run[:: 1 if run.step > 0 else -1]
             stop = rising[-1] + 1 if rising else 0

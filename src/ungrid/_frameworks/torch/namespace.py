@@ -204,12 +204,15 @@ class TorchNamespace(Differentiable):
 
 def _has_kernel(tensors: Sequence[Tensor]) -> bool:
     """An exported graph must run without ungrid. A subclass that wraps other tensors, as DTensor
-    does, knows only PyTorch's own functions.
+    and MaskedTensor do, knows only PyTorch's own functions.
     """
     if _is_exporting() or torch.jit.is_tracing():
         return False
     for tensor in tensors:
-        if type(tensor) is not Tensor and hasattr(type(tensor), "__tensor_flatten__"):
+        kind = type(tensor)
+        if kind is not Tensor and (
+            hasattr(kind, "__tensor_flatten__") or hasattr(kind, "get_mask")
+        ):
             return False
     return _HAS_CUDA_BACKEND or not tensors[0].is_cuda
 

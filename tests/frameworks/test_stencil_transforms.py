@@ -85,6 +85,8 @@ def test_torch_distributed_tensors():
         mesh, x = tensor.init_device_mesh("cpu", (1,)), np.stack([X, -X])
         given = tensor.DTensor.from_local(torch.tensor(x), mesh, [tensor.Shard(0)])
         np.testing.assert_allclose(ours(given).to_local(), by_hand(np, x), 1e-5)
+        with pytest.raises(NotImplementedError, match="split between devices"):
+            stencil("y[i // 2] = x[n,i]", x=given, y=(len(X),), reduce="max")
     finally:
         torch.distributed.destroy_process_group()
 

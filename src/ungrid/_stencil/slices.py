@@ -64,7 +64,8 @@ def _term(whole: Window, term: Term) -> Array:
     if not is_plain and formula.reduce != "sum":
         raise NotImplementedError(
             f"A scatter with reduce={formula.reduce!r} needs ungrid's kernels, so it cannot be "
-            "exported, or be in a TensorFlow graph. Run it outside."
+            "exported, be in a TensorFlow graph, or be split between devices. Run it outside, on "
+            "one device."
         )
     taps = _taps(whole, term, others if is_plain else on_left + others)
     kept, reduced = ([i for i in group if i not in taps] for group in (on_left, others))

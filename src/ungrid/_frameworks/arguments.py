@@ -42,13 +42,12 @@ def checked(check: Callable[..., Checked], static: tuple, *arrays: Array) -> Che
 
 def gather(**arrays: Any) -> tuple[Namespace, tuple[Array, ...]]:
     """The namespace for these arguments, and each as an array. `lengths` may be None."""
-    for name, array in arrays.items():
-        if hasattr(type(array), "get_mask"):  # no other array of a framework means more
-            check_meaning(name, array)
-    return gather_with_masks(**arrays)
+    return gather_with_masks((), arrays)
 
 
-def gather_with_masks(**arrays: Any) -> tuple[Namespace, tuple[Array, ...]]:
+def gather_with_masks(
+    may_be_masked: tuple[str, ...], arrays: dict[str, Any]
+) -> tuple[Namespace, tuple[Array, ...]]:
     """As `gather`, for a portable op: PyTorch's own functions carry a tensor's mask along."""
     xp = namespace_for(**arrays)
     for name, array in arrays.items():
@@ -59,6 +58,8 @@ def gather_with_masks(**arrays: Any) -> tuple[Namespace, tuple[Array, ...]]:
             continue
         if namespace_of(array) is NUMPY:
             arrays[name] = _to_numpy(name, array)
+        elif name not in may_be_masked and hasattr(type(array), "get_mask"):
+            check_meaning(name, array)  # no other array of a framework means more
     return xp, xp.place(**arrays)
 
 

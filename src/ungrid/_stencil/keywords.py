@@ -10,7 +10,6 @@ from ungrid._base.operation import Array
 from ungrid._base.warnings import warn_usage
 from ungrid._frameworks import Namespace, namespace_for
 from ungrid._frameworks.arguments import gather_with_masks
-from ungrid._frameworks.meaning import check_meaning
 
 from .names import Names, array_names, classify
 from .operands import WEAK_COMPLEX, WEAK_REAL, Given, Request
@@ -36,10 +35,8 @@ def sort_out(
     """The values have a place for each keyword, and more if an array is needed in two forms."""
     names, ranges, shifts, shape, wanted = _roles(expression, keywords)
     arrays = [pair for pair in wanted if type(keywords[pair[0]]) not in _NUMBERS]
-    for name, is_lookup in arrays:
-        if is_lookup and hasattr(type(keywords[name]), "get_mask"):  # a position has no mask
-            check_meaning(_label(name, True), keywords[name])
-    xp, placed = gather_with_masks(**{_label(*pair): keywords[pair[0]] for pair in arrays})
+    data = tuple([_label(name, False) for name, is_lookup in arrays if not is_lookup])
+    xp, placed = gather_with_masks(data, {_label(*pair): keywords[pair[0]] for pair in arrays})
     if xp.is_chunked:
         raise TypeError(
             f"stencil does not take {xp.name} arrays. Call .compute() on them first, or call "

@@ -46,9 +46,10 @@ for shape in (32, 36), (16, 18, 20):
     operator = mrinufft.get_operator("cufinufft")(first, shape, n_trans=2, density=True, **keywords)
     density, weights = operator.density.get(), pipe(first.astype(float), shape)
     assert_within(density / density.sum(), weights / weights.sum(), 1e-4)
-    on_cpu = mrinufft.get_operator("finufft")(first, shape, density=density, **keywords)
     for samples in first, second:
-        operator.samples = on_cpu.samples = samples
+        operator.samples = samples  # which finds the density again
+        density = operator.density.get()
+        on_cpu = mrinufft.get_operator("finufft")(samples, shape, density=density, **keywords)
         exact = reference.type2(samples, maps * image) / operator.norm_factor
         assert_within(operator.op(image), exact, 2e-6)
         kspace = operator.op(cupy.asarray(image))
@@ -71,9 +72,10 @@ cupy.linalg.solve = lambda a, b: solve(a, b) if a.ndim == b.ndim else solve(a, b
 
 t = np.sort(rng.uniform(0, 100, 300))
 y = np.sin(3 * t) + rng.standard_normal(300)
+# Two terms cannot be told apart at periods longer than the series, so any error grows there.
 for suffix, terms in ("", 1), ("_chi2", 2):
     gpu, cpu = (
-        nifty_ls.lombscargle(t, y, backend=name + suffix, nterms=terms).power
+        nifty_ls.lombscargle(t, y, backend=name + suffix, nterms=terms, fmin=0.02).power
         for name in ("cufinufft", "finufft")
     )
     assert_within(gpu, cpu, 1e-5)

@@ -4,7 +4,7 @@
 - ``run(options, device, report)`` measures, and sets ``report.failed`` if a result is wrong.
 
 Suites import their peers only when run. A suite is itself imported only when asked for, so those
-that use ungrid's public names alone run on any release.
+that use ungrid's public names alone run on any release from 0.2.0.
 """
 
 from importlib import import_module

@@ -1,6 +1,6 @@
 """Whole calls of `solve` with coil maps, set-up included: time, and memory beyond the inputs.
 
-Only `solve` and `type2` are called, so this runs on any release. "numpy" stands for CuPy on a GPU.
+Only public names are used. "numpy" stands for CuPy on a GPU.
 """
 
 import argparse
